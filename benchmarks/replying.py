@@ -1,21 +1,20 @@
-"""The time of a turn through whole conversations, beside transformers' `generate` with its cache kept.
+"""The time of a turn through whole conversations, beside llama.cpp and transformers' `generate`.
 
-Every side answers the users' lines of the same dialogues with replies of the same length. Also measured:
-the 8-bit runtime's distance from the float model, a long chat, and the start of a new process.
+Every side answers the users' lines of the same dialogues with replies of the same length, and keeps its
+cache between turns. Also measured: the 8-bit runtime's distance from the float model, and a long chat.
 """
 
 import argparse
 import statistics
-import subprocess
-import sys
-import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import cycle, islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
-import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+from peers.chatting import Peers, Write
+from timing import seconds
 
 import rejoinder
 from rejoinder import Dialogue, Message, Model
@@ -29,12 +28,6 @@ FIXED = {"min_tokens": TOKENS, "max_tokens": TOKENS}
 
 def lines(talk: Dialogue) -> list[str]:
     return [message.content for message in talk.messages if message.role == "user"][:8]
-
-
-def seconds(work: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    work()
-    return time.perf_counter() - start
 
 
 def ours(model: Model, talks: Sequence[Dialogue], **options: object) -> None:
@@ -52,41 +45,18 @@ def together(model: Model, talks: Sequence[Dialogue]) -> None:
     for said in zip(*map(lines, talks), strict=True):
         for chat, line in zip(chats, said, strict=True):
             chat.messages.append(Message("user", line))
-        requests = [Request(chat, len(chat.messages), seed=0) for chat in chats]
-        drafts = [model.begin(t, request, decoding) for t, request in zip(threads, requests, strict=True)]
-        for _ in range(TOKENS):
-            step(model.runtime, drafts)
+        contexts = [model.contexts.build(Request(chat, len(chat.messages), seed=0)) for chat in chats]
+        drafts = [model.begin(t, context, decoding) for t, context in zip(threads, contexts, strict=True)]
+        while active := [draft for draft in drafts if not draft.done]:
+            step(model.runtime, active)
         threads = [draft.threads[-1] for draft in drafts]
         for chat, draft in zip(chats, drafts, strict=True):
-            chat.messages.append(Message("assistant", draft.text))
+            chat.messages.append(Message("assistant", model.finish(draft).text))
 
 
-def peer(model: Model, backbone: torch.nn.Module, talks: Sequence[Dialogue]) -> None:
-    """The bare backbone, on our own lean layout."""
-    layout = model.contexts.layout
-    vocabulary = layout.vocabulary
+def theirs(peers: Peers, engine: Callable[[], Write], talks: Sequence[Dialogue]) -> None:
     for talk in talks:
-        ids, cache = list(layout.prompt(talk.persona("assistant"))), DynamicCache()
-        for line in lines(talk):
-            ids += (
-                vocabulary.markers[0]
-                + vocabulary.encode(line).ids
-                + vocabulary.separator
-                + vocabulary.markers[1]
-            )
-            given = torch.tensor([ids])
-            written = backbone.generate(
-                given,
-                attention_mask=torch.ones_like(given),
-                past_key_values=cache,
-                do_sample=True,
-                temperature=0.5,
-                top_p=0.9,
-                min_new_tokens=TOKENS,
-                max_new_tokens=TOKENS,
-                pad_token_id=0,
-            )
-            ids = written[0].tolist() + vocabulary.separator
+        peers.converse(engine(), talk.persona("assistant").facts, lines(talk))
 
 
 def divergence(fast: Model, exact: Model, talks: Sequence[Dialogue]) -> float:
@@ -105,14 +75,9 @@ def divergence(fast: Model, exact: Model, talks: Sequence[Dialogue]) -> float:
 
     found = []
     for request in (Request(d, t, d.messages[t].role) for d in talks for t in d.scored_turns()[-2:]):
-        theirs = log_probabilities(exact, request)
-        found += (np.exp(theirs) * (theirs - log_probabilities(fast, request))).sum(-1).tolist()
+        wanted = log_probabilities(exact, request)
+        found += (np.exp(wanted) * (wanted - log_probabilities(fast, request))).sum(-1).tolist()
     return statistics.mean(found)
-
-
-def first_token(folder: str | None) -> float:
-    command = [sys.executable, "-m", "rejoinder", "chat", *filter(None, [folder]), "--max-tokens", "1"]
-    return seconds(partial(subprocess.run, command, input=b"Hello\n", capture_output=True, check=True))
 
 
 def main() -> None:
@@ -121,31 +86,35 @@ def main() -> None:
     parser.add_argument("--model")
     arguments = parser.parse_args()
     talks = [talk for talk in rejoinder.read(arguments.data).dialogues if len(lines(talk)) == 8][:8]
-    fast, exact = (rejoinder.load(arguments.model, runtime) for runtime in ("onnx", "torch"))
-    backbone = AutoModelForCausalLM.from_pretrained(fast.info.recipe.backbone.name, dtype=torch.float32)
+    fresh, exact = partial(rejoinder.load, arguments.model, "onnx"), rejoinder.load(arguments.model, "torch")
+    fast, times = fresh(), {}
 
-    sides = {
-        "transformers generate": (partial(peer, fast, backbone), talks[:2]),
-        "torch runtime": (partial(ours, exact), talks[:2]),
-        "onnx runtime": (partial(ours, fast), talks[:2]),
-        "onnx, eight at once": (partial(together, fast), talks),
-        "onnx, explained": (partial(ours, fast, explain=True), talks[:2]),
-    }
-    if fast.info.recipe.directed_factors:
-        sides["onnx, directed"] = (partial(ours, fast, emotion=fast.info.classes["emotion"][0]), talks[:2])
-    times = {}
-    for name, (side, some) in sides.items():
-        side([Dialogue([Message("user", "A line to warm up with.")])])
-        times[name] = seconds(partial(side, some)) / sum(len(lines(talk)) for talk in some)
-        ratio = times["transformers generate"] / times[name]
-        print(f"{name:22} {1000 * times[name]:5.0f} ms a turn, {ratio:.1f}x")
+    with TemporaryDirectory() as scratch:
+        peers = Peers(fast.info.recipe.backbone.name, TOKENS, Path(scratch))
+        # Each of our sides has a model of its own, or it would find its sentences already encoded.
+        sides = {
+            "llama.cpp Q8_0": (partial(theirs, peers, peers.llama_cpp), talks),
+            "transformers generate": (partial(theirs, peers, peers.transformers), talks[:2]),
+            "onnx runtime": (partial(ours, fast), talks),
+            "onnx, eight at once": (partial(together, fresh()), talks),
+            "onnx, explained": (partial(ours, fresh(), explain=True), talks[:2]),
+            "torch runtime": (partial(ours, exact), talks[:1]),
+        }
+        if fast.info.recipe.directed_factors:
+            sides["onnx, directed"] = (partial(ours, fresh(), emotion="joy"), talks[:4])
+        for name, (side, some) in sides.items():
+            side([Dialogue([Message("user", "A line to warm up with.")])] * 2)
+            times[name] = seconds(partial(side, some)) / sum(len(lines(talk)) for talk in some)
+        peers.llama.close()
+    for name, own in times.items():
+        ratios = (f"{times[peer] / own:.2f}x {peer}" for peer in list(times)[:2])
+        print(f"{name:22} {1000 * own:5.0f} ms a turn: {', '.join(ratios)}")
 
     chat = fast.chat(talks[0].persona("assistant"), seed=0, **FIXED)
     turns = [seconds(partial(chat.reply, line)) for line in islice(cycle(lines(talks[0])), 110)]
     early, late = (1000 * statistics.mean(turns[middle - 9 : middle + 10]) for middle in (10, 100))
     print(f"Near turn 10: {early:.0f} ms; near 100: {late:.0f} ms; most: {1000 * max(turns):.0f} ms")
     print(f"Mean KL from the float model: {divergence(fast, exact, talks):.4f} nats")
-    print(f"A new process, to the first token and exit: {first_token(arguments.model):.1f} s")
 
 
 if __name__ == "__main__":

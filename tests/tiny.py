@@ -8,7 +8,7 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from transformers import AutoConfig, AutoModelForCausalLM, BertTokenizer, PreTrainedTokenizerFast
 
 from rejoinder.decoding.model import Model
-from rejoinder.decoding.torch_runtime import TorchRuntime
+from rejoinder.decoding.torch_runtime import on_torch
 from rejoinder.dialogue import Dialogue, Message, Persona
 from rejoinder.info import ModelInfo
 from rejoinder.model.backbone import Backbone
@@ -154,4 +154,4 @@ class Tiny:
 
 
 def as_model(info, network):
-    return Model("tiny", info, network.layout, TorchRuntime(network))
+    return Model("tiny", info, network.layout, on_torch(info, network))

@@ -12,10 +12,10 @@ from rejoinder.decoding.model import Model
 from rejoinder.dialogue import Dialogue, Persona, ReadOptions, clean, read, read_persona
 from rejoinder.dialogue.types import checked
 from rejoinder.errors import RejoinderError
-from rejoinder.info import CHECKPOINT_FILE
+from rejoinder.info import CHECKPOINT_FILE, read_info
 from rejoinder.language import Language, detect_language
-from rejoinder.loading import load
-from rejoinder.recipe import Recipe, load_recipe
+from rejoinder.loading import find, is_exported, load
+from rejoinder.recipe import Recipe, changed, load_recipe
 
 Data = str | Path | Sequence[Dialogue]
 
@@ -38,6 +38,7 @@ def fit(
     valid: Data | None = None,
     persona: str | Path | Sequence[str] | Persona | None = None,
     bare: bool = False,
+    parent: str | Path | None = None,
     seed: int = 0,
     resume: bool = False,
     overwrite: bool = False,
@@ -48,24 +49,25 @@ def fit(
     `recipe` defaults by the data's language, and `settings` changes it, as in {"training.epochs": 2}.
     `minutes` bounds the whole call. `persona` is the assistant's, in the dialogues that give none.
     `bare` starts from the backbone where the recipe would continue from the starter model.
+    `parent` is another model to continue from, whose recipe is then the default.
     """
     started, folder = time.monotonic(), Path(output).expanduser()
     for name, limit in (("minutes", minutes), ("steps", steps)):
         if limit is not None and not 0 < limit < float("inf"):
             raise RejoinderError(f"--{name} must be more than 0.")
     _check_folder(folder, resume, overwrite)
+    origin = None if parent is None else _find_parent(parent, bare)
     facts = read_persona(persona)
     dialogues, language = read_data(data, reading)
-    chosen = choose_recipe(language, recipe, backbone, settings)
+    chosen = choose_recipe(language, recipe, backbone, settings, origin)
     held = None if valid is None else prepare(read_data(valid, reading)[0], chosen, facts)
 
-    from rejoinder.training import starter
+    from rejoinder.training.continuing import resolved
     from rejoinder.training.run import Job, run
 
-    chosen = starter.resolved(chosen, bare)
     run(
         Job(
-            chosen,
+            *resolved(chosen, bare, origin),
             language,
             prepare(dialogues, chosen, facts),
             held,
@@ -97,12 +99,14 @@ def choose_recipe(
     name: str | Path | None,
     backbone: str | Path | None,
     settings: Mapping[str, Any] | None,
+    parent: Path | None = None,
 ) -> Recipe:
     # The revision belongs to the backbone that the recipe named.
     other = {"backbone": {"name": str(backbone), "revision": None}} if backbone else {}
-    return load_recipe(
-        name or ("default-zh" if language == "zh" else "default"), other | dict(settings or {})
-    )
+    overrides = other | dict(settings or {})
+    if parent and not name:
+        return changed(read_info(parent).recipe.model_dump(), overrides, f"The recipe of {parent}")
+    return load_recipe(name or ("default-zh" if language == "zh" else "default"), overrides)
 
 
 def with_persona(dialogues: list[Dialogue], persona: Persona) -> list[Dialogue]:
@@ -118,6 +122,14 @@ def with_persona(dialogues: list[Dialogue], persona: Persona) -> list[Dialogue]:
 def prepare(dialogues: list[Dialogue], recipe: Recipe, persona: Persona) -> list[Dialogue]:
     """The dialogues as the recipe trains on them."""
     return with_persona(clean(dialogues) if recipe.training.clean else dialogues, persona)
+
+
+def _find_parent(name: str | Path, bare: bool) -> Path:
+    if bare:
+        raise RejoinderError("--bare starts from the backbone and --from from a model. Give one of the two.")
+    if is_exported(folder := find(name)):
+        raise RejoinderError(f"{folder} is an exported model, which cannot learn. Name the one it came from.")
+    return folder
 
 
 def _check_folder(folder: Path, resume: bool, overwrite: bool) -> None:

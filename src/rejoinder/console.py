@@ -1,5 +1,6 @@
 """Progress and warnings, which go to standard error so that standard output stays parseable."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -8,6 +9,8 @@ from rich.progress import Progress
 
 # Users' text passes through here, so square brackets and colons must not be read as markup.
 stderr = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+# Of several processes that train together, the first speaks for all.
+stderr.quiet = "WORLD_SIZE" in os.environ and os.environ.get("RANK", "0") != "0"
 
 
 def note(message: str) -> None:

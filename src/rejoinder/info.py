@@ -14,8 +14,11 @@ FORMAT = 1
 INFO_FILE = "rejoinder.json"
 WEIGHTS_FILE = "weights.safetensors"
 CHECKPOINT_FILE = "checkpoint.safetensors"
+PHRASES_FILE = "phrases.safetensors"
 RUNTIME_FORMAT = 1
 RUNTIME_FILE = "runtime.json"
+LANES = 8
+"""How many conversations share a pass of an exported backbone."""
 STARTER = Path(__file__).with_name("starter")
 
 
@@ -60,7 +63,6 @@ class RuntimeInfo(BaseModel):
 
     format: int = RUNTIME_FORMAT
     capacity: int
-    width: int
     begin: int | None
 
 

@@ -1,6 +1,5 @@
 """Faster float32 products for inference on a CPU."""
 
-import platform
 from functools import partial
 from typing import Any
 
@@ -14,8 +13,11 @@ _LEAST_ROWS = 8
 
 
 def use_onednn(model: nn.Module) -> None:
-    """Send the model's linear layers through oneDNN. Torch's default, MKL, runs at half speed on AMD."""
-    if not (torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")):
+    """Send linear layers through oneDNN. Torch's default, MKL, leaves AVX-512 unused on AMD.
+
+    Without AVX-512, MKL is the faster of the two.
+    """
+    if not (torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"):
         return
     for layer in model.modules():
         if type(layer) is Conv1D:

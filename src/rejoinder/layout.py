@@ -32,12 +32,14 @@ class Turn:
 class Situation:
     """All that the stages may know about a reply, besides the backbone's states before `start`.
 
+    `own` says of each turn of `history` whether the reply's speaker said it.
     `spans` locate the text of the turns in the context. `keywords` are the context positions that an
     extractor marked, or None for the model to choose.
     """
 
     persona: tuple[str, ...]
     history: tuple[str, ...]
+    own: tuple[bool, ...]
     start: int
     spans: tuple[Span, ...]
     keywords: tuple[int, ...] | None = None
@@ -177,13 +179,18 @@ class Layout:
         return windows
 
     def situation(
-        self, messages: Sequence[Message], persona: Persona, context: Sequence[Turn], start: int
+        self, messages: Sequence[Message], role: Role, persona: Persona, context: Sequence[Turn], start: int
     ) -> Situation:
         """The situation of the reply that follows the turns in `context`, at position `start`."""
         turn = context[-1].index + 1 if context else 0
         history = messages[max(0, turn - self.graph_turns) : turn]
-        spans = tuple(earlier.span for earlier in context)
-        return Situation(persona.facts, tuple(message.content for message in history), start, spans)
+        texts, own = tuple(m.content for m in history), tuple(m.role == role for m in history)
+        return Situation(persona.facts, texts, own, start, tuple(earlier.span for earlier in context))
+
+    def situation_of(self, window: Window, reply: Turn) -> Situation:
+        dialogue, context = window.dialogue, window.turns[: reply.index - window.turns[0].index]
+        role = dialogue.messages[reply.index].role
+        return self.situation(dialogue.messages, role, dialogue.persona(role), context, reply.start)
 
     def marked(self, message: Message, turn: Turn, words: Sequence[str] | None = None) -> list[int]:
         """The positions of `turn` that lie in `words`, by default the message's keyword labels."""

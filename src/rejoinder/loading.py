@@ -13,6 +13,7 @@ from rejoinder.decoding.model import Model
 from rejoinder.errors import RejoinderError
 from rejoinder.info import INFO_FILE, RUNTIME_FILE, RUNTIME_FORMAT, STARTER, WEIGHTS_FILE, read_info
 from rejoinder.labeling.cache import cache_folder
+from rejoinder.phrases import Phrases
 
 RUNTIMES = ("auto", "onnx", "torch")
 # A build takes a few hundred megabytes, so only those of the models opened last are kept.
@@ -43,21 +44,22 @@ def load(folder: str | Path | None = None, runtime: str | None = None) -> Model:
         except RejoinderError:
             shutil.rmtree(build)  # Something has damaged it, and it can be made again.
 
-    from accelerate import PartialState
+    import torch
 
-    from rejoinder.decoding.torch_runtime import TorchRuntime
+    from rejoinder.decoding.torch_runtime import on_torch
     from rejoinder.exporting.folder import obstacle, write_export
     from rejoinder.model.storage import load_network
 
-    (info, network), device = load_network(folder), PartialState().device
+    info, network = load_network(folder)
+    device = torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")
     if runtime == "torch" or (runtime == "auto" and (device.type == "cuda" or obstacle(network))):
-        return Model(name, info, network.layout, TorchRuntime(network.to(device)))
+        return Model(name, info, network.layout, on_torch(info, network.to(device)), Phrases.load(folder))
     note(f"Preparing {name} to run fast. This happens once.")
     with FileLock(build.with_name(".lock")):
         for abandoned in build.parent.glob(".partial-*"):
             shutil.rmtree(abandoned)
         if not build.exists():
-            write_export(info, network, build)
+            write_export(info, network, Phrases.load(folder), build)
         for old in sorted(build.parent.glob("[!.]*"), key=lambda path: -path.stat().st_mtime)[_BUILDS_KEPT:]:
             shutil.rmtree(old)
     del network
@@ -75,7 +77,7 @@ def export(folder: str | Path | None, output: str | Path) -> None:
     from rejoinder.exporting.folder import write_export
     from rejoinder.model.storage import load_network
 
-    write_export(*load_network(folder), output)
+    write_export(*load_network(folder), Phrases.load(folder), output)
 
 
 def find(folder: str | Path | None) -> Path:
@@ -94,7 +96,7 @@ def _on_onnx(name: str, folder: Path, threads: int) -> Model:
     from rejoinder.decoding.onnx_runtime import OnnxRuntime
 
     runtime = OnnxRuntime(info := read_info(folder), folder, threads)
-    return Model(name, info, runtime.layout, runtime)
+    return Model(name, info, runtime.layout, runtime, Phrases.load(folder))
 
 
 def _build_folder(folder: Path) -> Path:

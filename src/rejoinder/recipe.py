@@ -45,6 +45,21 @@ class Settings(BaseModel):
             raise RejoinderError(f"{source}: {'; '.join(problems)}") from None
 
 
+class Width(Settings):
+    width: int = Field(ge=1)
+    heads: int = Field(ge=1)
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.width % self.heads:
+            raise ValueError("width must be a multiple of heads")
+        return self
+
+
+class Shape(Width):
+    layers: int = Field(ge=1)
+
+
 class BackboneSettings(Settings):
     name: str
     revision: str | None = None
@@ -52,6 +67,7 @@ class BackboneSettings(Settings):
     train: Literal["all", "lora", "none"] = "all"
     lora_rank: int = Field(default=16, ge=1)
     dropout: bool = True
+    scratch: Shape | None = None
 
 
 class LayoutSettings(Settings):
@@ -71,19 +87,13 @@ class Factor(Settings):
     next_weight: float = Field(default=1.0, ge=0)
 
 
-class GraphSettings(Settings):
+class GraphSettings(Width):
     encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
     encoder_zh: str = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
     width: int = Field(default=128, ge=2, multiple_of=2)
     heads: int = Field(default=4, ge=1)
     turns: int = Field(default=9, ge=1)
     dropout: float = Field(default=0.1, ge=0, lt=1)
-
-    @model_validator(mode="after")
-    def _heads_divide_width(self) -> Self:
-        if self.width % self.heads:
-            raise ValueError("width must be a multiple of heads")
-        return self
 
 
 class KeywordSettings(Settings):
@@ -92,6 +102,15 @@ class KeywordSettings(Settings):
     heads: int = Field(default=8, ge=1)
     weight: float = Field(default=1.0, ge=0)
     smoothing: float = Field(default=0.1, ge=0, lt=1)
+
+
+class BaselineSettings(Settings):
+    kind: Literal["empsoa", "paa", "prompt", "transformer-ed"]
+    layers: int = Field(default=4, ge=1)
+    heads: int = Field(default=4, ge=1)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    commonsense: str = ""
+    diversity_weight: float = Field(default=1.5, ge=0)
 
 
 class LabelingSettings(Settings):
@@ -108,6 +127,7 @@ class TrainingSettings(Settings):
     epochs: int = Field(default=10, ge=1)
     minutes: float | None = Field(default=None, gt=0)
     patience: int = Field(default=2, ge=1)
+    checks: int = Field(default=3, ge=1)
     valid_replies: int = Field(default=400, ge=1)
     checkpoint_minutes: float = Field(default=5, ge=0)
     generation_weight: float = Field(default=1.0, gt=0)
@@ -116,6 +136,8 @@ class TrainingSettings(Settings):
     starter: bool = False
     starter_rate: float = Field(default=0.5, gt=0)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
+    shortlist: int = Field(default=0, ge=0)
+    shard: bool = False
 
 
 class Decoding(Settings):
@@ -145,6 +167,7 @@ class Recipe(Settings):
     factors: tuple[Factor, ...] = ()
     graph: GraphSettings = GraphSettings()
     keywords: KeywordSettings | None = None
+    baseline: BaselineSettings | None = None
     labeling: LabelingSettings = LabelingSettings()
     training: TrainingSettings = TrainingSettings()
     decoding: Decoding = Decoding()
@@ -154,10 +177,25 @@ class Recipe(Settings):
         names = [factor.name for factor in self.factors]
         if len(set(names)) < len(names) or KEYWORDS in names:
             raise ValueError(f"factors need distinct names other than {KEYWORDS!r}")
-        if self.backbone.train == "none" and not (self.keywords or self.adapted_factors):
+        if self.backbone.train == "none" and not (self.keywords or self.adapted_factors or self.baseline):
             raise ValueError("a frozen backbone needs a factor or a keyword block to train")
         if self.backbone.train == "none" and self.directed_factors:
             raise ValueError("a frozen backbone cannot learn to follow plans: set training.plan_share to 0")
+        if self.backbone.scratch and self.backbone.train != "all":
+            raise ValueError("a backbone from scratch needs backbone.train = 'all'")
+        return self
+
+    @model_validator(mode="after")
+    def _baseline_stands_alone(self) -> Self:
+        if self.baseline is None:
+            return self
+        kind = self.baseline.kind
+        if self.keywords or self.adapted_factors or self.directed_factors or self.layout.persona_in_prompt:
+            raise ValueError("a baseline has no keyword block, adapted factor, plans or persona_in_prompt")
+        if [factor.name for factor in self.factors] != [EMOTION] * (kind == "empsoa"):
+            raise ValueError("empsoa has the one factor 'emotion', and other baselines have none")
+        if self.training.shard and kind != "prompt":
+            raise ValueError(f"{kind} cannot be sharded")
         return self
 
     def rename_labels(self, dialogues: Iterable[Dialogue]) -> None:
@@ -180,7 +218,8 @@ class Recipe(Settings):
     @property
     def influences(self) -> tuple[str, ...]:
         """What reaches an undirected reply, and so can be dropped or shuffled."""
-        names = [PERSONA] * self.layout.persona_in_prompt + self.adapted_factors
+        reads = self.baseline.kind in ("paa", "prompt") if self.baseline else self.layout.persona_in_prompt
+        names = [PERSONA] * reads + self.adapted_factors
         return tuple(dict.fromkeys(names + [KEYWORDS] * bool(self.keywords)))
 
     @property
@@ -211,12 +250,15 @@ def recipe_text(name: str | Path) -> str:
 
 def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """Read a recipe, and change the settings that `overrides` names, as in {"training.epochs": 2}."""
-    values = _read_table(name) | {"name": Path(name).stem}
-    for dotted, value in (overrides or {}).items():
+    return changed(_read_table(name) | {"name": Path(name).stem}, overrides or {}, f"Recipe {name}")
+
+
+def changed(values: dict[str, Any], overrides: Mapping[str, Any], source: str) -> Recipe:
+    for dotted, value in overrides.items():
         for key in reversed(dotted.split(".")):
             value = {key: value}
         values = _merge(values, value)
-    return Recipe.checked(values, f"Recipe {name}")
+    return Recipe.checked(values, source)
 
 
 def parse_overrides(assignments: Iterable[str]) -> dict[str, Any]:

@@ -73,7 +73,7 @@ def test_nothing_that_predicts_a_reply_depends_on_it_or_on_later_turns(system):
         """In training's own pass: the logits of turn 3's first token, and its factors' signals."""
         seen = {}
 
-        def spy(replies, states, counts):
+        def spy(replies, states, counts, _):
             seen["logits"], seen["replies"] = type(network).logits(network, replies, states, counts), replies
             return seen["logits"]
 

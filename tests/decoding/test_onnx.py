@@ -100,7 +100,7 @@ def test_conversations_that_share_passes_keep_their_own_histories(exported):
             Request(dialogue(turn, i), turn, seed=i, plan={"emotion": "joy"} if i else {}) for i in range(3)
         ]
         active = range(3) if turn % 3 else [1]
-        drafts = [model.begin(threads[i], requests[i], settings) for i in active]
+        drafts = [model.begin(threads[i], model.contexts.build(requests[i]), settings) for i in active]
         for _ in range(5):
             step(model.runtime, drafts)
         for i, draft in zip(active, drafts, strict=True):

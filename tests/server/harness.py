@@ -76,9 +76,11 @@ class Puppet:
         if self.failure:
             raise self.failure
         rows = self.runtime.logits(threads, counts)
-        if self.script and max(counts) == 1:
+        if self.script:
+            ends = [len(thread.ids) - self.starts[thread] + 1 for thread in threads]
+            places = [at for end, count in zip(ends, counts, strict=True) for at in range(end - count, end)]
             rows = np.full_like(rows, -1000)
-            rows[range(len(threads)), [self.script[len(t.ids) - self.starts[t]] for t in threads]] = 0
+            rows[range(len(rows)), np.take(self.script, places, mode="clip")] = 0
         return rows
 
 

@@ -78,7 +78,11 @@ def assert_same_run(folder, unbroken):
     ours, theirs = (load_file(Path(f, "weights.safetensors")) for f in (folder, unbroken))
     torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
     assert read_info(folder).training.replies == read_info(unbroken).training.replies
-    assert sorted(path.name for path in folder.iterdir()) == ["rejoinder.json", "weights.safetensors"]
+    assert sorted(path.name for path in folder.iterdir()) == [
+        "phrases.safetensors",
+        "rejoinder.json",
+        "weights.safetensors",
+    ]
 
 
 def test_a_run_killed_again_and_again_ends_as_an_unbroken_one(options, unbroken, tmp_path):

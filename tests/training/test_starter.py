@@ -3,13 +3,13 @@
 import pytest
 import torch
 from safetensors.torch import load_file
-from tiny import dialogue, dialogues
+from tiny import CHINESE, dialogue, dialogues
 
 import rejoinder
 from rejoinder.info import STARTER, WEIGHTS_FILE, read_info
 from rejoinder.model.storage import copy_weights, save_model
 from rejoinder.recipe import load_recipe
-from rejoinder.training import starter
+from rejoinder.training import continuing
 
 WITH_ACT = [{"name": name} for name in ("persona", "emotion", "topic", "act")]
 
@@ -20,7 +20,7 @@ def begun(tiny, tmp_path, monkeypatch):
     info, network = tiny.network()
     info.training.seen = ["earlier"]
     save_model(tmp_path / "starter", info, weights := copy_weights(network))
-    monkeypatch.setattr(starter, "STARTER", tmp_path / "starter")
+    monkeypatch.setattr(continuing, "STARTER", tmp_path / "starter")
 
     def train(talks, bare=False, **changes):
         rates = {
@@ -58,5 +58,19 @@ def test_bare_or_another_adapter_starts_from_the_backbone(begun, options):
 def test_the_packaged_starter_is_small_and_fits_the_default_recipe():
     recipe, own = load_recipe("default"), read_info(STARTER).recipe
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 15_000_000
-    assert starter.resolved(recipe, bare=False).training.starter
+    assert continuing.resolved(recipe, bare=False)[1] == STARTER
     assert (own.factors, own.graph, own.decoding) == (recipe.factors, recipe.graph, recipe.decoding)
+
+
+def test_a_run_continues_from_a_named_model_with_its_recipe(tiny, tmp_path):
+    info, network = tiny.network("kat", "bert", training__clean=False)
+    info.training.seen = ["earlier"]
+    save_model(tmp_path / "parent", info, weights := copy_weights(network))
+    talks, parent = dialogues(2, CHINESE), tmp_path / "parent"
+    rejoinder.fit(talks, tmp_path / "m", parent=parent, settings={"training.learning_rate": 1e-12}, steps=1)
+    own = load_file(tmp_path / "m" / WEIGHTS_FILE)
+    assert all(torch.allclose(own[name], w) for name, w in weights.items())
+    assert read_info(tmp_path / "m").training.inherited == ["earlier"]
+    for options, cause in [({"recipe": "plain"}, "another backbone"), ({"bare": True}, "one of the two")]:
+        with pytest.raises(rejoinder.RejoinderError, match=cause):
+            rejoinder.fit(talks, tmp_path / "other", parent=parent, **options)

@@ -16,7 +16,7 @@ from rejoinder.decoding.types import Request
 from rejoinder.info import read_info
 from rejoinder.model.backbone import Backbone
 from rejoinder.model.storage import copy_weights, save_model
-from rejoinder.recipe import recipe_names
+from rejoinder.recipe import load_recipe, recipe_names
 from rejoinder.training import loop
 from rejoinder.training.batches import Cursor, batches
 
@@ -35,7 +35,13 @@ def checks(folder):
     return [point for point in read_info(folder).training.curve if point.perplexity]
 
 
-@pytest.mark.parametrize("recipe", recipe_names())
+def is_baseline(name):
+    """Those are trained in test_baselines.py."""
+    recipe = load_recipe(name)
+    return recipe.baseline or recipe.backbone.scratch
+
+
+@pytest.mark.parametrize("recipe", [name for name in recipe_names() if not is_baseline(name)])
 def test_every_recipe_learns_saves_and_chats(tiny, tmp_path, recipe):
     chinese = {"default-zh": "bert", "cdial-gpt2": "cdial-gpt2"}.get(recipe)
     chinese = chinese or ("cdial-openai-gpt" if recipe.startswith(("kat", "cdial")) else None)
@@ -45,6 +51,7 @@ def test_every_recipe_learns_saves_and_chats(tiny, tmp_path, recipe):
     curve = checks(tmp_path / "m")
     assert curve[-1].perplexity < curve[0].perplexity
     assert sorted(path.name for path in (tmp_path / "m").iterdir()) == [
+        "phrases.safetensors",
         "rejoinder.json",
         "weights.safetensors",
     ]

@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -17,10 +17,12 @@ from rejoinder.cli.app import (
     app,
 )
 from rejoinder.console import note
-from rejoinder.dialogue import Dialogue, ReadOptions, clean, deduplicate, read, read_persona, split, write
-from rejoinder.dialogue.corpus import Report
 from rejoinder.errors import RejoinderError
 from rejoinder.files import check_output
+
+if TYPE_CHECKING:
+    from rejoinder.dialogue import Dialogue, ReadOptions
+    from rejoinder.dialogue.corpus import Report
 
 Data = Annotated[
     str, typer.Argument(metavar="DATA", help="A file or folder of dialogues, or hf:owner/name on the hub.")
@@ -45,8 +47,10 @@ def read_options(
     speaker: str | None = None,
     columns: list[str] | None = None,
     responses: Path | None = None,
-) -> ReadOptions:
+) -> "ReadOptions":
     """The values of the options above, as `read` takes them."""
+    from rejoinder.dialogue import ReadOptions
+
     headers = {}
     for column in columns or []:
         field, _, header = (part.strip() for part in column.partition("="))
@@ -74,6 +78,8 @@ def inspect_data(
     responses: Responses = None,
 ) -> None:
     """Show what was read, and what was skipped or changed, with places."""
+    from rejoinder.dialogue import read, read_persona
+
     corpus = read(data, read_options(encoding, speaker, columns, responses))
     statistics, sequences = corpus.statistics(), []
     if show:
@@ -126,6 +132,9 @@ def split_data(
     responses: Responses = None,
 ) -> None:
     """De-duplicate, and write train, valid and test at 8:1:1."""
+    from rejoinder.dialogue import read, write
+    from rejoinder.dialogue.corpus import Report
+
     if output.is_file():
         raise RejoinderError(f"{output} is a file. Name a folder to write in.")
     paths = {name: output / f"{name}.jsonl" for name in ("train", "valid", "test", "test-original")}
@@ -145,7 +154,11 @@ def split_data(
             note(f"{path} is from an earlier split, and may overlap this one's training part.")
 
 
-def _parts(dialogues: list[Dialogue], cleaned: bool, seed: int, report: Report) -> dict[str, list[Dialogue]]:
+def _parts(
+    dialogues: "list[Dialogue]", cleaned: bool, seed: int, report: "Report"
+) -> "dict[str, list[Dialogue]]":
+    from rejoinder.dialogue import clean, deduplicate, split
+
     if not cleaned:
         return split(deduplicate(dialogues, report), seed)
     pairs = [(copy, original) for original in dialogues for copy in clean([original], report)]

@@ -86,6 +86,9 @@ def evaluate(
     no_replies: Annotated[
         bool, typer.Option("--no-replies", help="Generate nothing: perplexity, hits@1 and labels only.")
     ] = False,
+    only_replied: Annotated[
+        bool, typer.Option("--only-replied", help="Score only the turns that the protocol replies to.")
+    ] = False,
     hits: Annotated[
         bool | None,
         typer.Option(
@@ -153,6 +156,7 @@ def evaluate(
         protocol=protocol,
         decoding=overrides,
         replies=not no_replies,
+        only_replied=only_replied,
         hits=hits,
         drop=drop or (),
         shuffle=shuffle or (),

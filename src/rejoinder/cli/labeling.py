@@ -9,7 +9,6 @@ import typer
 from rejoinder.cli.app import Overwrite, app
 from rejoinder.cli.data import Columns, Encoding, Responses, Speaker, read_options
 from rejoinder.console import note, progress
-from rejoinder.dialogue import read, write
 from rejoinder.files import check_output
 
 _DIALOGUES_A_STEP = 32
@@ -41,6 +40,7 @@ def label(
     responses: Responses = None,
 ) -> None:
     """Add emotions, topics and keywords to each message. Labels already there are kept."""
+    from rejoinder.dialogue import read, write
     from rejoinder.labeling import Labeller
 
     check_output(output, overwrite)

@@ -33,6 +33,9 @@ def train(
     bare: Annotated[
         bool, typer.Option("--bare", help="Start from the backbone, not from the starter model.")
     ] = False,
+    parent: Annotated[
+        Path | None, typer.Option("--from", metavar="MODEL", help="Start from this model, with its recipe.")
+    ] = None,
     seed: Seed = 0,
     resume: Annotated[bool, typer.Option("--resume", help="Go on from the folder's checkpoint.")] = False,
     overwrite: Overwrite = False,
@@ -56,6 +59,7 @@ def train(
         valid=valid,
         persona=persona,
         bare=bare,
+        parent=parent,
         seed=seed,
         resume=resume,
         overwrite=overwrite,

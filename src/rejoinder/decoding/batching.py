@@ -38,7 +38,8 @@ def answer(
         families: dict[tuple[int, ...], Family] = defaultdict(list)
         for index, request in ahead:
             context = contexts.build(request)
-            families[context.family].append((index, context))
+            # A baseline reads each request's context afresh, so each weighs on the batch.
+            families[(index,) if contexts.info.recipe.baseline else context.family].append((index, context))
         for batch in fill(families.values(), load, 1):
             yield _Batch(runtime, contexts, batch, known).run(decoding)
 
@@ -61,7 +62,7 @@ class _Batch:
         likelihoods = self._score()
         wanted = [index for index, context in self.members.items() if context.request.generate]
         drafts = begin(
-            self.runtime, self.layout, [(self.trunks[i], self.members[i], decoding) for i in wanted]
+            self.runtime, self.contexts, [(self.trunks[i], self.members[i], decoding) for i in wanted]
         )
         while active := [draft for draft in drafts if not draft.done]:
             step(self.runtime, active)

@@ -55,11 +55,11 @@ class Chat:
 
         # The thread is taken for the length of the reply, so that another stream cannot move it.
         thread, self._thread = self._thread, self.model.runtime.new()
-        draft = self.model.begin(thread, chosen.applied(request), chosen.decoding)
+        draft = self.model.begin(thread, self.model.contexts.build(chosen.applied(request)), chosen.decoding)
         while not draft.done:
+            given = len(draft.tokens)
             step(self.model.runtime, [draft])
-            if not draft.finished and draft.tokens[-1].text:
-                yield draft.tokens[-1].text
+            yield from (token.text for token in draft.tokens[given:] if token.text)
         self._thread, self.last = draft.threads[-1], self.model.finish(draft)
         self.messages += [*said, Message("assistant", draft.text)]
 

@@ -12,6 +12,7 @@ from rejoinder.errors import RejoinderError
 from rejoinder.info import ModelInfo
 from rejoinder.labeling.words import marked_words
 from rejoinder.layout import Layout, Situation, Turn
+from rejoinder.phrases import Phrases
 from rejoinder.recipe import KEYWORDS, PERSONA, TOPIC
 
 Extractor = Callable[[Sequence[str]], list[list[str]]]
@@ -48,8 +49,10 @@ class Context:
 class Contexts:
     """Lays requests out for one model. `extractor` finds keywords for a model that does not predict them."""
 
-    def __init__(self, info: ModelInfo, layout: Layout, extractor: Extractor | None) -> None:
-        self.info, self.layout, self.extractor = info, layout, extractor
+    def __init__(
+        self, info: ModelInfo, layout: Layout, extractor: Extractor | None, phrases: Phrases
+    ) -> None:
+        self.info, self.layout, self.extractor, self.phrases = info, layout, extractor, phrases
 
     def build(self, request: Request) -> Context:
         layout, messages = self.layout, request.dialogue.messages[: request.turn]
@@ -62,7 +65,7 @@ class Contexts:
         ids, turns = layout.render(
             messages, range(layout.firsts(messages, prompt)[-1], len(messages)), prompt, side
         )
-        situation = layout.situation(messages, own, turns, len(ids))
+        situation = layout.situation(messages, request.role, own, turns, len(ids))
         # A borrowed persona is read against this history, and the other factors keep their signals.
         donors = {name: self._borrowed(donor) for name, donor in request.donors.items() if name != KEYWORDS}
         if PERSONA in donors:
@@ -96,7 +99,8 @@ class Contexts:
 
     def _borrowed(self, donor: Request) -> Situation:
         last = [Turn(donor.turn - 1, 0, (0, 0))] if donor.turn else []
-        return self.layout.situation(donor.dialogue.messages, donor.dialogue.persona(donor.role), last, 0)
+        persona = donor.dialogue.persona(donor.role)
+        return self.layout.situation(donor.dialogue.messages, donor.role, persona, last, 0)
 
     def _given_keywords(
         self, request: Request, messages: Sequence[Message], turns: Sequence[Turn]

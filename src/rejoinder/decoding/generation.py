@@ -4,13 +4,18 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from rejoinder.decoding.context import Context
+from rejoinder.decoding.context import Context, Contexts
 from rejoinder.decoding.runtime import Forecast, Logits, Opening, Runtime, Thread, shared_length
 from rejoinder.decoding.sampling import discourage_repeats, log_total, sample
 from rejoinder.decoding.steering import Echoes, Guide, mentions
 from rejoinder.decoding.types import Token
 from rejoinder.layout import Layout
+from rejoinder.phrases import Guesser, Phrases
 from rejoinder.recipe import TOPIC, Decoding
+
+# Reading the weights for a pass takes about as long as this many more tokens in it.
+_PASS_TOKENS = 6
+_MOST_GUESSES = 6
 
 
 class Draft:
@@ -20,7 +25,13 @@ class Draft:
     """
 
     def __init__(
-        self, threads: list[Thread], context: Context, forecast: Forecast, layout: Layout, decoding: Decoding
+        self,
+        threads: list[Thread],
+        context: Context,
+        forecast: Forecast,
+        layout: Layout,
+        decoding: Decoding,
+        phrases: Phrases,
     ) -> None:
         self.threads, self.context, self.forecast = threads, context, forecast
         self.vocabulary, self.decoding = layout.vocabulary, decoding
@@ -30,6 +41,7 @@ class Draft:
         self.guide = Guide(self.vocabulary, decoding.strength, request.plan.get(TOPIC))
         self.banned = mentions(request.ban)
         self.echoes = Echoes(context.own_turns, context.prompt) if decoding.echo_penalty > 1 else None
+        self.guesser = Guesser(phrases, context.ids, self.vocabulary.end)
         self.ids = list(context.begun)
         self.tokens: list[Token] = []
         self.finished = False
@@ -43,6 +55,13 @@ class Draft:
     @property
     def done(self) -> bool:
         return self.finished or len(self.tokens) >= self.limit
+
+    def unread(self, worthwhile: float) -> list[int]:
+        """The last token, which the threads lack, and guesses at those after it."""
+        if not self.tokens:
+            return []
+        most = min(_MOST_GUESSES, self.limit - len(self.tokens) - 1)
+        return self.ids[-1:] + self.guesser(self.ids, worthwhile, most)
 
     def advance(self, rows: Logits) -> None:
         """Choose a token, given each thread's logits."""
@@ -89,7 +108,9 @@ def branch(
     return threads, runtime.start(threads, [opening for _, _, opening in starts])
 
 
-def begin(runtime: Runtime, layout: Layout, work: Sequence[tuple[Thread, Context, Decoding]]) -> list[Draft]:
+def begin(
+    runtime: Runtime, contexts: Contexts, work: Sequence[tuple[Thread, Context, Decoding]]
+) -> list[Draft]:
     """A draft for each context, forked from a thread that has read as much of it as may be."""
     wholes = [[c.ids, c.unplanned] if c.request.plan else [c.ids] for _, c, _ in work]
     threads, forecasts = branch(
@@ -97,18 +118,29 @@ def begin(runtime: Runtime, layout: Layout, work: Sequence[tuple[Thread, Context
     )
     drafts, at = [], 0
     for (_, context, decoding), each in zip(work, wholes, strict=True):
-        drafts.append(Draft(threads[at : at + len(each)], context, forecasts[at], layout, decoding))
+        own = threads[at : at + len(each)]
+        drafts.append(Draft(own, context, forecasts[at], contexts.layout, decoding, contexts.phrases))
         at += len(each)
     return drafts
 
 
 def step(runtime: Runtime, drafts: Sequence[Draft]) -> None:
-    """Give each draft, none of which is done, one more token or its end."""
-    # A token is read only now, so that whoever waits for it has it a pass sooner.
-    reading = [(thread, d.ids[-1:]) for d in drafts if d.tokens for thread in d.threads]
-    runtime.extend([thread for thread, _ in reading], [token for _, token in reading])
+    """Give each draft, none of which is done, its end or one more token; and one for each right guess."""
     threads = [thread for draft in drafts for thread in draft.threads]
-    rows, at = runtime.logits(threads, [1] * len(threads)), 0
-    for draft in drafts:
-        draft.advance(rows[at : at + len(draft.threads)])
-        at += len(draft.threads)
+    # The more threads share a pass, the less a right guess saves, and the likelier it must be.
+    worthwhile = len(threads) / (len(threads) + _PASS_TOKENS)
+    # A token is read only now, so that whoever waits for it has it a pass sooner.
+    unread = [draft.unread(worthwhile) for draft in drafts]
+    reading = [ids for draft, ids in zip(drafts, unread, strict=True) for _ in draft.threads]
+    runtime.extend(threads, reading)
+    rows, at = runtime.logits(threads, [len(ids) or 1 for ids in reading]), 0
+    for draft, ids in zip(drafts, unread, strict=True):
+        size = len(draft.threads) * (len(ids) or 1)
+        own, at = rows[at : at + size].reshape(len(draft.threads), len(ids) or 1, -1), at + size
+        draft.advance(own[:, 0])
+        right = 1
+        while right < len(ids) and not draft.done and draft.ids[-1] == ids[right]:
+            draft.advance(own[:, right])
+            right += 1
+        for thread in draft.threads if right < len(ids) else ():
+            runtime.rewind(thread, len(thread.ids) - len(ids) + right)

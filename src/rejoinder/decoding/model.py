@@ -7,7 +7,7 @@ from typing import Any
 
 from rejoinder.decoding.batching import answer
 from rejoinder.decoding.chat import Chat
-from rejoinder.decoding.context import Contexts
+from rejoinder.decoding.context import Context, Contexts
 from rejoinder.decoding.describing import described
 from rejoinder.decoding.explanation import explained
 from rejoinder.decoding.generation import Draft, begin
@@ -21,18 +21,21 @@ from rejoinder.errors import RejoinderError
 from rejoinder.info import ModelInfo
 from rejoinder.labeling import Labeller
 from rejoinder.layout import Layout
+from rejoinder.phrases import Phrases
 from rejoinder.recipe import Decoding
 
 OnProgress = Callable[[int], None]
 
 
 class Model:
-    def __init__(self, name: str, info: ModelInfo, layout: Layout, runtime: Runtime) -> None:
+    def __init__(
+        self, name: str, info: ModelInfo, layout: Layout, runtime: Runtime, phrases: Phrases | None = None
+    ) -> None:
         self.name, self.info, self.runtime = name, info, runtime
         recipe, extractor = info.recipe, None
         if recipe.keywords and recipe.keywords.mask == "extractor":
             extractor = Labeller(info.language, keyword_tool=recipe.labeling.keyword_tool).keywords
-        self.contexts = Contexts(info, layout, extractor)
+        self.contexts = Contexts(info, layout, extractor, phrases or Phrases())
 
     @property
     def factors(self) -> tuple[str, ...]:
@@ -110,15 +113,14 @@ class Model:
                 on_progress(len(batch))
         return [results[index] for index in range(len(requests))]
 
-    def begin(self, thread: Thread, request: Request, decoding: Decoding) -> Draft:
+    def begin(self, thread: Thread, context: Context, decoding: Decoding) -> Draft:
         """Start one reply for `step` to write, reusing what `thread` has read. The thread is used up.
 
         The draft's last thread is the one to keep for the conversation's next turn.
         """
-        context = self.contexts.build(request)
         self.runtime.rewind(thread, shared_length(thread.ids, context.unplanned))
         self.runtime.extend([thread], [context.unplanned[len(thread.ids) :]])
-        return begin(self.runtime, self.contexts.layout, [(thread, context, decoding)])[0]
+        return begin(self.runtime, self.contexts, [(thread, context, decoding)])[0]
 
     def finish(self, draft: Draft) -> Reply:
         """The draft as a reply, explained if its request asked for that."""

@@ -1,21 +1,23 @@
 """The exported backbone, and the cache that it writes in place."""
 
-from collections import defaultdict
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from threading import Lock
+from weakref import ref
 
 import numpy as np
-import onnxruntime
 from numpy.typing import NDArray
+from onnxruntime import InferenceSession, IOBinding
 
 from rejoinder.decoding.pool import Growth, Pool, PooledThread, Work, by_pool
 from rejoinder.grouping import fill
+from rejoinder.info import LANES
 
 Array = NDArray[np.float32]
 
-# A pass reads one pool. Threads that each bring a token or two are moved into one, to read the weights once;
-# but each token is then scored against every slot there, so a pass takes only so many.
-_FEW_TOKENS = 4
-_THREADS_TOGETHER = 16
+# Pools that each bring only this many tokens share a pass, to read the weights once.
+_FEW_TOKENS = 16
 _PASS_TOKENS = 256
 # A pool is rebuilt when it is full, or holds more than twice its threads' tokens and these.
 _SPARE_SLOTS = 96
@@ -27,87 +29,139 @@ class Store:
 
     cache: Array
     states: Array
-    binding: onnxruntime.IOBinding
+    binding: IOBinding
 
 
 class Body:
-    def __init__(self, session: onnxruntime.InferenceSession, width: int) -> None:
-        self.session, self.width = session, width
-        caches = [given for given in session.get_inputs() if given.name.startswith("cache")]
-        self.halves, (_, self.heads, _, self.head_width) = len(caches), caches[0].shape
+    """`open_graph` gives the session of `body`, for one pool, or of `lanes`, for several.
+
+    `first` is what `exporting.graphs.read_first` wrote.
+    """
+
+    def __init__(self, open_graph: Callable[[str], InferenceSession], first: dict[str, np.ndarray]) -> None:
+        self.open_graph, self.session, self.first = open_graph, open_graph("body"), first
+        self.halves, _, self.heads, _, self.head_width = first["cache"].shape
+        self.width = first["states"].shape[1]
+
+    @cached_property
+    def lanes(self) -> "_Lanes":
+        """Opened at need, as it holds the weights a second time."""
+        return _Lanes(self.open_graph("lanes"), [self._store(2) for _ in range(LANES)])
 
     def states(self, thread: PooledThread, start: int, end: int | None = None) -> Array:
         return thread.pool.store.states[thread.slots[start:end]]
 
     def extend(self, work: Work) -> None:
-        groups = by_pool(work)
-        light = [group for group in groups if sum(len(new) for _, new in group) <= _FEW_TOKENS * len(group)]
-        for group in (group for group in groups if not any(group is other for other in light)):
+        light = []
+        for group in by_pool([(thread, rest) for thread, new in work if (rest := self._begin(thread, new))]):
+            if sum(len(new) for _, new in group) <= _FEW_TOKENS:
+                light.append(group)
+                continue
+            # In pieces, since attention's scratch memory grows with the square of a pass.
             for part in fill(group, lambda item: len(item[1]), _PASS_TOKENS):
-                self._read_long(part)
-        for several in fill(light, len, _THREADS_TOGETHER):
-            self._read([item for group in several for item in group])
+                for at in range(0, max(len(new) for _, new in part), _PASS_TOKENS):
+                    self._read([[(t, new[at : at + _PASS_TOKENS]) for t, new in part if len(new) > at]])
+        for several in fill(light, lambda _: 1, LANES):
+            self._read(several)
 
-    def _read_long(self, work: Work) -> None:
-        """In pieces, since attention's scratch memory grows with the square of a pass."""
-        for at in range(0, max(len(new) for _, new in work), _PASS_TOKENS):
-            self._read([(thread, new[at : at + _PASS_TOKENS]) for thread, new in work if len(new) > at])
+    def _begin(self, thread: PooledThread, new: list[int]) -> list[int]:
+        """Give an empty thread its first token as it was exported. Returns the tokens left to read."""
+        if thread.ids or new[:1] != self.first["ids"].tolist():
+            return new
+        self._make_room([thread], len(new))
+        growth, store = Growth([(thread, new[:1])]), thread.pool.store
+        store.cache[..., growth.first : growth.end, :] = self.first["cache"]
+        store.states[growth.first : growth.end] = self.first["states"]
+        growth.commit()
+        return new[1:]
 
-    def _read(self, work: Work) -> None:
-        self._gather([thread for thread, _ in work], sum(len(new) for _, new in work))
-        growth = Growth(work)
-        store: Store = growth.pool.store
-        inputs = {
+    def _read(self, groups: Sequence[Work]) -> None:
+        for group in groups:
+            self._make_room([thread for thread, _ in group], sum(len(new) for _, new in group))
+        growths, work = list(map(Growth, groups)), [item for group in groups for item in group]
+        states = np.empty((sum(growth.size for growth in growths), self.width), np.float32)
+        inputs: dict[str, np.ndarray] = {
             "ids": np.array([[token for _, new in work for token in new]], np.int64),
             "positions": np.array([[len(t.ids) + i for t, new in work for i in range(len(new))]], np.int64),
-            "last": np.array([growth.end - 1], np.int32),
-            "total": np.array(growth.end, np.int32),
-            "mask": growth.mask()[None, None],
         }
-        for name, array in inputs.items():
-            store.binding.bind_cpu_input(name, array)
-        _bind_output(store.binding, "states", store.states[growth.first : growth.end])
-        self.session.run_with_iobinding(store.binding)
-        growth.commit()
+        if len(growths) == 1:
+            _run(self.session, growths[0].pool.store.binding, inputs | _place(growths[0].mask()), states)
+        else:
+            self.lanes.run(growths, inputs, states)
+        for growth in growths:
+            growth.pool.store.states[growth.first : growth.end], states = np.split(states, [growth.size])
+            growth.commit()
 
     def keep(self, thread: PooledThread) -> None:
-        """Let go of a pool that was made for many threads."""
+        """Let go of a pool that has grown for the thread's forks."""
         if thread.ids and len(thread.pool.store.states) > 2 * (len(thread.ids) + _SPARE_SLOTS):
-            self._gather([thread], 0, afresh=True)
+            self._move([thread], thread.slots, len(thread.ids) + _SPARE_SLOTS)
 
-    def _gather(self, threads: list[PooledThread], size: int, afresh: bool = False) -> None:
-        """Have the threads in one pool, with room for `size` more tokens. Forks still share their slots."""
-        groups: dict[Pool, list[PooledThread]] = defaultdict(list)
+    def _make_room(self, threads: list[PooledThread], size: int) -> None:
+        """For `size` more tokens in the pool of these threads."""
+        pool, live = threads[0].pool, np.unique(np.concatenate([thread.slots for thread in threads]))
+        used = pool.first_free()
+        if not pool.store or used + size > len(pool.store.states) or used > 2 * len(live) + _SPARE_SLOTS:
+            self._move(threads, live, (len(live) + size) * 3 // 2 + _SPARE_SLOTS)
+
+    def _move(self, threads: list[PooledThread], slots: NDArray[np.int64], room: int) -> None:
+        """Into a new pool. Forks still share their slots."""
+        old, home = threads[0].pool.store, Pool(self._store(room))
+        if len(slots):
+            # A layer at a time, so that the copy on the way stays in the processor's cache.
+            for new_half, old_half in zip(home.store.cache, old.cache, strict=True):
+                new_half[..., : len(slots), :] = old_half.take(slots, axis=-2)
+            home.store.states[: len(slots)] = old.states[slots]
         for thread in threads:
-            groups[thread.pool].append(thread)
-        kept = {pool: np.unique(np.concatenate([t.slots for t in group])) for pool, group in groups.items()}
-        home, live = max(kept, key=lambda pool: len(kept[pool])), sum(map(len, kept.values()))
-        at = home.first_free()
-        used = at + live - len(kept[home])
-        if afresh or not home.store or used + size > len(home.store.states) or used > 2 * live + _SPARE_SLOTS:
-            # A thread that is put aside may never grow again.
-            room = live if afresh else (live + size) * 3 // 2 + _SPARE_SLOTS
-            home, at = Pool(self._store(room)), 0
-        for pool, slots in kept.items():
-            if pool is home:
-                continue
-            if len(slots):
-                # A layer at a time, so that the copy on the way stays in the processor's cache.
-                for new, old in zip(home.store.cache, pool.store.cache, strict=True):
-                    new[..., at : at + len(slots), :] = old.take(slots, axis=-2)
-                home.store.states[at : at + len(slots)] = pool.store.states[slots]
-            for thread in groups[pool]:
-                thread.move(home, at + np.searchsorted(slots, thread.slots))
-            at += len(slots)
+            thread.move(home, np.searchsorted(slots, thread.slots))
 
     def _store(self, slots: int) -> Store:
         cache = np.zeros((self.halves, 1, self.heads, slots, self.head_width), np.float32)
-        binding = self.session.io_binding()
-        for i, half in enumerate(cache):
-            binding.bind_input(f"cache{i}", "cpu", 0, np.float32, half.shape, half.ctypes.data)
-            _bind_output(binding, f"updated{i}", half)
+        _bind_cache(binding := self.session.io_binding(), cache)
         return Store(cache, np.zeros((slots, self.width), np.float32), binding)
 
 
-def _bind_output(binding: onnxruntime.IOBinding, name: str, array: Array) -> None:
-    binding.bind_output(name, "cpu", 0, np.float32, array.shape, array.ctypes.data)
+class _Lanes:
+    """Runs the graph of `exporting.lanes`. A lane that no pool needs writes to its `idle` store."""
+
+    def __init__(self, session: InferenceSession, idle: list[Store]) -> None:
+        self.session, self.idle, self.binding, self.lock = session, idle, session.io_binding(), Lock()
+        self.bound: list[Callable[[], Store | None]] = [lambda: None] * LANES
+
+    def run(self, growths: Sequence[Growth], inputs: dict[str, np.ndarray], states: Array) -> None:
+        spare = LANES - len(growths)
+        stores = [growth.pool.store for growth in growths] + self.idle[len(growths) :]
+        masks = [growth.mask() for growth in growths] + [np.zeros((1, 2), np.float32)] * spare
+        back = np.arange(len(states), dtype=np.int64)
+        inputs |= {"back": back, "order": np.pad(back, (0, spare))}
+        inputs["sizes"] = np.array(list(map(len, masks)), np.int64)
+        with self.lock:
+            for lane, (store, mask) in enumerate(zip(stores, masks, strict=True)):
+                inputs |= _place(mask, f"/{lane}")
+                if self.bound[lane]() is not store:
+                    _bind_cache(self.binding, store.cache, f"/{lane}")
+                    self.bound[lane] = ref(store)
+            _run(self.session, self.binding, inputs, states)
+
+
+def _place(mask: Array, lane: str = "") -> dict[str, np.ndarray]:
+    """Where in a cache the new tokens go, which is at the end of what `mask` covers, and what they see."""
+    return {
+        f"last{lane}": np.array([mask.shape[1] - 1], np.int32),
+        f"total{lane}": np.array(mask.shape[1], np.int32),
+        f"mask{lane}": mask[None, None],
+    }
+
+
+def _bind_cache(binding: IOBinding, cache: Array, lane: str = "") -> None:
+    for i, half in enumerate(cache):
+        place = ("cpu", 0, np.float32, half.shape, half.ctypes.data)
+        binding.bind_input(f"cache{i}{lane}", *place)
+        binding.bind_output(f"updated{i}{lane}", *place)
+
+
+def _run(session: InferenceSession, binding: IOBinding, inputs: dict[str, np.ndarray], states: Array) -> None:
+    for name, array in inputs.items():
+        binding.bind_cpu_input(name, array)
+    binding.bind_output("states", "cpu", 0, np.float32, states.shape, states.ctypes.data)
+    session.run_with_iobinding(binding)

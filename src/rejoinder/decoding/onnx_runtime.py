@@ -1,8 +1,8 @@
 """The `Runtime` that runs an exported folder on ONNX Runtime, with 8-bit weights and without torch."""
 
+from collections import OrderedDict, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -62,14 +62,17 @@ class OnnxRuntime(PooledRuntime):
         tokenizer, begin = Tokenizer.from_file(str(folder / "tokenizer.json")), described.begin
         vocabulary = WordPieceVocabulary(tokenizer) if begin is None else LineVocabulary(tokenizer, begin)
         self.layout = Layout(vocabulary, self.recipe, described.capacity)
-        self.body = Body(_Graph(folder / "body.onnx", [], threads).session, described.width)
+        self.body = Body(
+            lambda name: _Graph(folder / f"{name}.onnx", [], threads).session,
+            load_file(folder / "first.safetensors"),
+        )
         self.head = _Graph(folder / "head.onnx", ["states", "reply", "signals", "kept"], threads)
         if self.recipe.factors:
             self.sentences = Tokenizer.from_file(str(folder / "encoder-tokenizer.json"))
             self.encoder = _Graph(folder / "encoder.onnx", ["ids"], threads)
             self.graph = _Graph(folder / "graph.onnx", ["turns", "facts"], 1)
             self.empty = load_file(folder / "empty.safetensors")
-            self._vector = lru_cache(_REMEMBERED_SENTENCES)(self._encode)
+            self._vectors: OrderedDict[str, Array] = OrderedDict()
         if settings := self.recipe.keywords:
             self.opener = _Graph(folder / "open.onnx", ["context", "positions"], threads)
             self.block = _Graph(folder / "block.onnx", ["states", *self.opener.outputs], threads)
@@ -83,11 +86,20 @@ class OnnxRuntime(PooledRuntime):
         self.body.keep(thread)
 
     def encode(self, texts: Sequence[str]) -> Array:
-        return np.stack([self._vector(text) for text in texts])
+        known = {text: vector for text in texts if (vector := self._vectors.pop(text, None)) is not None}
+        by_length: dict[int, dict[str, list[int]]] = defaultdict(dict)
+        for text in (text for text in texts if text not in known):
+            ids = self.sentences.encode(text.encode(errors="replace").decode()).ids or [0]
+            by_length[len(ids)][text] = ids
+        for batch in by_length.values():
+            known.update(zip(batch, self.encoder(np.array(list(batch.values()), np.int64))[0], strict=True))
+        self._vectors.update(known)
+        while len(self._vectors) > _REMEMBERED_SENTENCES:
+            self._vectors.popitem(last=False)
+        return np.stack([known[text] for text in texts])
 
-    def _encode(self, text: str) -> Array:
-        ids = self.sentences.encode(text.encode(errors="replace").decode()).ids or [0]
-        return self.encoder(np.array([ids], np.int64))[0]
+    def _forget(self, thread: PooledThread, count: int) -> None:
+        thread.reply.memory = [np.ascontiguousarray(half[:, :-count]) for half in thread.reply.memory]
 
     def start(self, threads: Sequence[PooledThread], openings: Sequence[Opening]) -> list[Forecast]:
         needed = {s for opening in openings for s in (opening.situation, *opening.donors.values())}

@@ -57,6 +57,12 @@ class PooledRuntime:
 
     def rewind(self, thread: PooledThread, length: int) -> None:
         thread.ids, thread.slots = thread.ids[:length], thread.slots[:length]
+        if thread.staged > length:
+            self._forget(thread, thread.staged - length)
+            thread.staged = length
+
+    def _forget(self, thread: PooledThread, count: int) -> None:
+        """Take the last `count` tokens out of what the stages remember of the thread's reply."""
 
     def keep(self, thread: PooledThread) -> None:
         pass

@@ -7,6 +7,9 @@ import numpy as np
 from rejoinder.decoding.runtime import Logits
 from rejoinder.recipe import Decoding
 
+# Tokens this many nats below the likeliest are together rarer than one in a million.
+_NEGLIGIBLE = 26
+
 
 def log_total(logits: Logits) -> Logits:
     """The logarithm of softmax's denominator, for each row."""
@@ -31,7 +34,9 @@ def sample(logits: Logits, decoding: Decoding, rng: np.random.Generator) -> int:
     """Temperature, then top-k, then the nucleus."""
     if decoding.temperature == 0:
         return int(logits.argmax())
-    weights = np.exp((logits - logits.max()) / max(decoding.temperature, 1e-6))
+    peak, temperature = logits.max(), max(decoding.temperature, 1e-6)
+    tokens = np.flatnonzero(logits >= peak - _NEGLIGIBLE * temperature)
+    weights = np.exp((logits[tokens] - peak) / temperature)
     if 0 < decoding.top_k < len(weights):
         weights[np.argpartition(weights, -decoding.top_k)[: -decoding.top_k]] = 0
     total = weights.sum()
@@ -41,4 +46,4 @@ def sample(logits: Logits, decoding: Decoding, rng: np.random.Generator) -> int:
         kept = kept[np.argsort(-weights[kept], kind="stable")]
         kept = np.sort(kept[: np.searchsorted(weights[kept].cumsum(), decoding.top_p * total) + 1])
     cumulative = weights[kept].cumsum(dtype=np.float64)
-    return int(kept[np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")])
+    return int(tokens[kept[np.searchsorted(cumulative, rng.random() * cumulative[-1], side="right")]])

@@ -122,6 +122,8 @@ class _Running:
     size: int
     sent: dict[int, int] = field(default_factory=dict)
     """For each choice that has not ended, how much of its text has been reported."""
+    told: dict[int, int] = field(default_factory=dict)
+    """And how many of its tokens have been looked at for that."""
 
 
 class Scheduler:
@@ -179,13 +181,16 @@ class Scheduler:
 
     def _begin(self, running: _Running) -> None:
         job, runtime = running.job, self.model.runtime
-        ids = self.model.contexts.build(job.requests[0]).unplanned
+        context = self.model.contexts.build(job.requests[0])
+        ids = context.unplanned
         kept = self.cache.take(ids) or Kept(runtime.new())
         cached = shared_length(kept.thread.ids, ids)
-        first = self.model.begin(kept.thread, job.requests[0], job.decoding)
+        first = self.model.begin(kept.thread, context, job.decoding)
         others = [
-            self.model.begin(runtime.fork(first.threads[-1], len(ids)), request, job.decoding)
-            for request in job.requests[1:]
+            self.model.begin(
+                runtime.fork(first.threads[-1], len(ids)), replace(context, request=r), job.decoding
+            )
+            for r in job.requests[1:]
         ]
         running.drafts, running.size = [first, *others], kept.size + len(ids) - cached
         running.sent = dict.fromkeys(range(len(job.requests)), 0)
@@ -200,8 +205,9 @@ class Scheduler:
         if not drafts:
             return
         with self._failing(*self.running):
+            before = sum(len(draft.tokens) for draft in drafts)
             step(self.model.runtime, drafts)
-            self.totals.written_tokens += sum(not draft.finished for draft in drafts)
+            self.totals.written_tokens += sum(len(draft.tokens) for draft in drafts) - before
         for running in list(self.running):
             with self._failing(running):
                 for choice in list(running.sent):
@@ -209,10 +215,17 @@ class Scheduler:
 
     def _deliver(self, running: _Running, choice: int) -> None:
         job, draft = running.job, running.drafts[choice]
-        end, stopped = releasable(draft.text, job.stop, draft.done)
-        if end > running.sent[choice]:
-            job.report(Piece(choice, draft.text[running.sent[choice] : end]))
-            running.sent[choice] = end
+        # A step may bring several tokens, and those after a stop string count for nothing.
+        chosen = len(draft.tokens) + draft.finished
+        for count in range(running.told.get(choice, 0), chosen + 1):
+            text = "".join(token.text for token in draft.tokens[:count])
+            end, stopped = releasable(text, job.stop, draft.done and count == chosen)
+            if end > running.sent[choice]:
+                job.report(Piece(choice, text[running.sent[choice] : end]))
+                running.sent[choice] = end
+            if stopped:
+                break
+        running.told[choice] = count
         if not (stopped or draft.done):
             return
         reply = self.model.finish(draft)
@@ -221,11 +234,11 @@ class Scheduler:
         if not running.sent:
             self._retire(running)
         reply = _cut(reply, end) if stopped else reply
-        job.report(Ending(choice, reply, len(draft.context.ids), len(draft.tokens)))
+        job.report(Ending(choice, reply, len(draft.context.ids), len(draft.tokens[:count])))
 
     def _retire(self, running: _Running) -> None:
         first = running.drafts[0]
-        self.model.runtime.keep(thread := first.threads[-1])
+        thread = first.threads[-1]
         size = running.size + sum(len(draft.tokens) * len(draft.threads) for draft in running.drafts)
         if first.context.request.explain:
             size = max(size, _EXPLAINED_SIZE * len(thread.ids))

@@ -7,9 +7,11 @@ import torch
 from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 
+from rejoinder.decoding.baseline_runtime import BaselineRuntime
 from rejoinder.decoding.pool import Growth, Pool, PooledRuntime, PooledThread, by_pool
-from rejoinder.decoding.runtime import Forecast, Logits, Opening
+from rejoinder.decoding.runtime import Forecast, Logits, Opening, Runtime
 from rejoinder.grouping import fill
+from rejoinder.info import ModelInfo
 from rejoinder.kernels import use_onednn
 from rejoinder.layout import Situation
 from rejoinder.model.network import Network
@@ -35,6 +37,10 @@ def _states(thread: PooledThread, start: int, end: int | None = None) -> Tensor:
     return thread.pool.store["states"][torch.from_numpy(thread.slots[start:end])]
 
 
+def on_torch(info: ModelInfo, network: Network) -> Runtime:
+    return BaselineRuntime(network, info.encoder) if network.baseline else TorchRuntime(network)
+
+
 class TorchRuntime(PooledRuntime):
     def __init__(self, network: Network) -> None:
         network.backbone.merge_lora()
@@ -43,6 +49,10 @@ class TorchRuntime(PooledRuntime):
 
     def encode(self, texts: Sequence[str]) -> Logits:
         return self.network.encoder.encode(texts, persist=False)
+
+    def _forget(self, thread: PooledThread, count: int) -> None:
+        for memory in thread.reply.memory:
+            memory.keys, memory.values = memory.keys[:, :-count], memory.values[:, :-count]
 
     @torch.inference_mode()
     def extend(self, threads: Sequence[PooledThread], tokens: Sequence[list[int]]) -> None:

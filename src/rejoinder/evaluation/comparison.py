@@ -56,6 +56,7 @@ def evaluate(
     protocol: str = "default",
     decoding: Mapping[str, float | None] | None = None,
     replies: bool = True,
+    only_replied: bool = False,
     hits: bool | None = None,
     drop: Sequence[str] = (),
     shuffle: Sequence[str] = (),
@@ -72,9 +73,12 @@ def evaluate(
         raise RejoinderError("--limit and --examples must be 1 or more.")
     if not replies and judges not in (None, Judges()):
         raise RejoinderError("The judges need replies to read. Leave out --no-replies, or the judges.")
+    if only_replied and not replies:
+        raise RejoinderError("--only-replied and --no-replies leave nothing to score. Give one of the two.")
     rules = protocol_named(protocol)
     dialogues = (read(Path(data)).dialogues if isinstance(data, str | Path) else data)[:limit]
-    chosen, candidates = add_candidates(choose_examples(dialogues, rules, examples, replies), hits, seed)
+    chosen = choose_examples(dialogues, rules, examples, replies)
+    chosen, candidates = add_candidates([e for e in chosen if e.generate or not only_replied], hits, seed)
     language = language or detect_language(example.message.content for example in chosen)
     variants = [Variant(factor) for factor in dict.fromkeys(drop)]
     variants += [Variant(factor, choose_donors(chosen, seed)) for factor in dict.fromkeys(shuffle)]

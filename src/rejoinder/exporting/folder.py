@@ -1,13 +1,15 @@
 """Writing an exported model: the graphs, the tokenizer, and the JSON that describes them."""
 
+import shutil
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from rejoinder.console import progress
 from rejoinder.errors import RejoinderError
-from rejoinder.exporting.graphs import trace_body, trace_factors, trace_head, trace_keywords
-from rejoinder.info import INFO_FILE, RUNTIME_FILE, ModelInfo, RuntimeInfo
+from rejoinder.exporting.graphs import read_first, trace_body, trace_factors, trace_head, trace_keywords
+from rejoinder.info import INFO_FILE, PHRASES_FILE, RUNTIME_FILE, ModelInfo, RuntimeInfo
 from rejoinder.model.network import Network
+from rejoinder.phrases import Phrases
 from rejoinder.vocabulary import LineVocabulary
 
 # A graph is one protobuf message, which holds 2 GB at most.
@@ -17,6 +19,8 @@ _MOST_WEIGHTS = 1_200_000_000
 def obstacle(network: Network) -> str | None:
     """Why the network cannot be exported, if it cannot."""
     backbone, config = network.backbone, network.backbone.lm.config
+    if network.baseline:
+        return "baselines are not supported"
     if backbone.vocabulary.cdial:
         return "CDial-GPT's token types are not supported"
     if not backbone.shares_passes:
@@ -28,7 +32,7 @@ def obstacle(network: Network) -> str | None:
     return None
 
 
-def write_export(info: ModelInfo, network: Network, folder: Path) -> None:
+def write_export(info: ModelInfo, network: Network, phrases: Phrases, folder: Path) -> None:
     """Make `folder`, which may exist if it is empty, whole or not at all. The network is used up."""
     if reason := obstacle(network):
         raise RejoinderError(f"This model cannot be exported: {reason}. It runs on torch.")
@@ -41,14 +45,18 @@ def write_export(info: ModelInfo, network: Network, folder: Path) -> None:
     with TemporaryDirectory(prefix=".partial-", dir=beside) as parent, progress() as display:
         (scratch := Path(parent, "model")).mkdir()
         for trace in display.track(
-            [trace_body, trace_head, trace_factors, trace_keywords], description="Exporting"
+            [read_first, trace_body, trace_head, trace_factors, trace_keywords], description="Exporting"
         ):
             trace(network, scratch)
         vocabulary.tokenizer.save(str(scratch / "tokenizer.json"))
+        (scratch / PHRASES_FILE).write_bytes(phrases.to_bytes())
         begin = vocabulary.begin[0] if isinstance(vocabulary, LineVocabulary) else None
-        runtime = RuntimeInfo(capacity=backbone.capacity, width=backbone.width, begin=begin)
+        runtime = RuntimeInfo(capacity=backbone.capacity, begin=begin)
         (scratch / RUNTIME_FILE).write_text(runtime.model_dump_json(indent=1), encoding="utf-8")
         (scratch / INFO_FILE).write_text(info.model_dump_json(indent=1), encoding="utf-8")
+        for file in scratch.iterdir():
+            # The libraries write weights for their owner alone, and a server may run as another user.
+            shutil.copymode(scratch / INFO_FILE, file)
         if not folder.exists():
             scratch.rename(folder)
             return

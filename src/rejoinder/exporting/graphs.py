@@ -8,15 +8,21 @@ from typing import Any
 
 import onnx
 import torch
+from onnx.external_data_helper import set_external_data
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from rejoinder.exporting.operators import cached_attention, fused_rotary, make_exportable, side_by_side
+from rejoinder.exporting.lanes import with_lanes
+from rejoinder.exporting.llama import LLAMAS, streamline
+from rejoinder.exporting.operators import cached_attention, make_exportable, side_by_side
+from rejoinder.model.attention import attention
 from rejoinder.model.keywords import KeywordBlock, Memory
 from rejoinder.model.network import Network
 
 # An example input, and its axes whose size varies. No example has 0 or 1 there, which tracing would fix.
 Example = tuple[Tensor, Sequence[int]]
+# Shapes and other small constants must be in the graph itself.
+_INLINE_BYTES = 1024
 
 
 class _Traced(nn.Module):
@@ -34,7 +40,8 @@ def _trace(
     function: Callable[..., Any],
     inputs: Mapping[str, Example],
     outputs: list[str],
-) -> None:
+) -> onnx.ModelProto:
+    """Writes the graph to `path` and its weights beside it, from where they load without a copy."""
     written = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
@@ -56,13 +63,37 @@ def _trace(
     del model.graph.value_info[:]
     for output in model.graph.output:
         output.type.tensor_type.ClearField("shape")
+    for weights in model.graph.initializer:
+        if len(weights.raw_data) > _INLINE_BYTES:
+            set_external_data(weights, f"{path.stem}.weights")
     onnx.save(model, path)
+    return model
+
+
+@torch.no_grad()
+def read_first(network: Network, folder: Path) -> None:
+    """The keys, values and state of the token that begins every sequence, from the float weights.
+
+    Most heads attend to it most of the time, so its rounding errors would reach every later token.
+    """
+    begin = network.backbone.vocabulary.begin
+    halves: list[Tensor] = []
+
+    def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
+        halves.extend((key, value))
+        return attention(query, key, value, None, **options)
+
+    states = network.backbone.extend([begin], [0], attend)
+    tensors = {"ids": torch.tensor(begin), "cache": torch.stack(halves), "states": states}
+    save_file(tensors, folder / "first.safetensors")
 
 
 def trace_body(network: Network, folder: Path) -> None:
     backbone, config = network.backbone, network.backbone.lm.config
     heads, layers = config.num_attention_heads, config.num_hidden_layers
     width = backbone.head_width
+    if config.model_type in LLAMAS:
+        streamline(backbone.lm.base_model, backbone.capacity)
     make_exportable(backbone.lm)
 
     def read(
@@ -70,18 +101,18 @@ def trace_body(network: Network, folder: Path) -> None:
     ) -> Any:
         updated: list[Tensor] = []
 
-        def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float, **_: Any) -> Tensor:
-            q, k, v = map(side_by_side, (query, key, value))
-            found, halves = cached_attention(
-                (rotate(q, positions), rotate(k, positions), v),
-                cache[2 * layer : 2 * layer + 2],
-                (last, total, mask),
-                scale or width**-0.5,
-            )
+        def attend_flat(layer: int, qkv: Sequence[Tensor], scale: float) -> Tensor:
+            found, halves = cached_attention(qkv, cache[2 * layer :][:2], (last, total, mask), scale)
             updated.extend(halves)
             return found
 
-        states = backbone.lm.base_model(input_ids=ids, position_ids=positions, use_cache=False, attend=attend)
+        def attend(layer: int, *qkv: Tensor, scale: float | None, **_: Any) -> Tensor:
+            found = attend_flat(layer, list(map(side_by_side, qkv)), scale or width**-0.5)
+            return found.reshape(1, -1, heads, width).transpose(1, 2)
+
+        states = backbone.lm.base_model(
+            input_ids=ids, position_ids=positions, use_cache=False, attend=attend, attend_flat=attend_flat
+        )
         return states[0][0], *updated
 
     shape = (1, getattr(config, "num_key_value_heads", heads), 9, width)
@@ -93,8 +124,8 @@ def trace_body(network: Network, folder: Path) -> None:
         "mask": (torch.zeros(1, 1, 3, 5), [2, 3]),
     } | {f"cache{i}": (torch.zeros(shape), [2]) for i in range(2 * layers)}
     outputs = ["states", *(f"updated{i}" for i in range(2 * layers))]
-    with fused_rotary(backbone.lm.base_model, backbone.capacity) as rotate:
-        _trace(folder / "body.onnx", backbone, read, inputs, outputs)
+    body = _trace(folder / "body.onnx", backbone, read, inputs, outputs)
+    onnx.save(with_lanes(body), folder / "lanes.onnx")
 
 
 def trace_head(network: Network, folder: Path) -> None:
@@ -116,7 +147,7 @@ def trace_head(network: Network, folder: Path) -> None:
 
 
 def trace_factors(network: Network, folder: Path) -> None:
-    """The sentence encoder, for one text, and the factor graph, for one reply."""
+    """The sentence encoder, for texts of one length, and the factor graph, for one reply."""
     if (graph := network.graph) is None:
         return
     # Not the process's shared encoder, which would be used up too.
@@ -126,8 +157,8 @@ def trace_factors(network: Network, folder: Path) -> None:
     tokenizer.backend_tokenizer.enable_truncation(encoder.limit)
     tokenizer.backend_tokenizer.save(str(folder / "encoder-tokenizer.json"))
     make_exportable(model)
-    ids: dict[str, Example] = {"ids": (torch.full((1, 5), 5), [1])}
-    _trace(folder / "encoder.onnx", model, lambda ids: model(input_ids=ids)[0][0].mean(0), ids, ["vector"])
+    ids: dict[str, Example] = {"ids": (torch.full((2, 5), 5), [0, 1])}
+    _trace(folder / "encoder.onnx", model, lambda ids: model(input_ids=ids)[0].mean(1), ids, ["vectors"])
 
     make_exportable(graph)
 

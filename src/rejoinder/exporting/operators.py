@@ -3,11 +3,8 @@
 Tracing needs only the shapes of those operators' results, so here they compute nothing.
 """
 
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
-from unittest.mock import patch
 
 import torch
 from torch import Tensor, nn
@@ -17,7 +14,11 @@ from transformers.pytorch_utils import Conv1D
 # Weights and activations get one scale for each block. Whole-row scales ruin a model this small.
 _BLOCK = 64
 _INT8_ARITHMETIC = 4
-_LLAMAS = ("llama", "mistral", "qwen2", "qwen3")
+# For standard normal inputs: their step, and the largest weight. Without VNNI, x86 adds two products in 16
+# bits, which larger weights would overflow too often.
+_NORMAL_STEP = 4 / 127
+_LARGEST_CODE = 100
+_RMS_NORMS = ("LlamaRMSNorm", "MistralRMSNorm", "Qwen2RMSNorm", "Qwen3RMSNorm")
 
 
 class _Operator(torch.autograd.Function):
@@ -37,7 +38,8 @@ class _Operator(torch.autograd.Function):
         outputs = graph.op(name, *(absent() if v is None else v for v in inputs), **attributes)
         # The exporter cannot infer what a foreign operator gives, and later ones depend on the rank.
         for value in outputs if isinstance(outputs, tuple) else [outputs]:
-            value.setType(inputs[0].type().with_sizes([None] * (inputs[0].type().dim() or 3)))
+            kind = inputs[0].type().with_sizes([None] * (inputs[0].type().dim() or 3))
+            value.setType(kind.with_dtype(torch.uint8 if name == "QuantizeLinear" else torch.float32))
         return outputs
 
 
@@ -63,6 +65,28 @@ class Int8Linear(nn.Module):
             rows,
             self.codes,
             self.scales,
+        )
+        return product if self.bias is None else product + self.bias
+
+
+class NormalInt8Linear(nn.Module):
+    """A linear layer for inputs close to a standard normal: one scale for them, and one for each output."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None) -> None:
+        super().__init__()
+        scales = weight.abs().amax(1).clamp(min=1e-12) / _LARGEST_CODE
+        self.codes = nn.Buffer((weight.T / scales).round_().to(torch.int8).contiguous())
+        self.scales, self.bias = nn.Buffer(scales), bias
+
+    def forward(self, rows: Tensor) -> Tensor:
+        step, zero = torch.tensor(_NORMAL_STEP), torch.tensor(128, dtype=torch.uint8)
+        shape = tuple(map(int, rows.shape))
+        codes = _Operator.apply("QuantizeLinear", {}, lambda: torch.zeros(shape).byte(), rows, step, zero)
+        product = _Operator.apply(
+            "com.microsoft::MatMulIntegerToFloat",
+            {},
+            lambda: torch.zeros(*shape[:-1], len(self.scales)),
+            *(codes, self.codes, step, self.scales, zero),
         )
         return product if self.bias is None else product + self.bias
 
@@ -106,31 +130,12 @@ class AnyLengthAttention(nn.Module):
         return own.out_proj(found.transpose(1, 2).reshape(1, -1, own.embed_dim)), None
 
 
-@contextmanager
-def fused_rotary(model: Any, capacity: int) -> Iterator[Callable[[Tensor, Tensor], Tensor]]:
-    """Take rotary positions out of a Llama's trace, where they are half of its nodes, and yield the one
-    operator that applies them to [1, tokens, heads * width]. Other models keep their own."""
-    if model.config.model_type not in _LLAMAS:
-        yield lambda rows, _: rows
-        return
-    module, tables = (
-        sys.modules[type(model).__module__],
-        model.rotary_emb(torch.zeros(()), torch.arange(capacity)[None]),
+def rotary(rows: Tensor, positions: Tensor, tables: Sequence[Tensor]) -> Tensor:
+    """Rotary positions for [1, tokens, heads * width], given their cosines and sines."""
+    shape = tuple(map(int, rows.shape))
+    return _Operator.apply(
+        "com.microsoft::RotaryEmbedding", {}, lambda: torch.zeros(shape), rows, positions, *tables
     )
-    cos, sin = (table[0].chunk(2, dim=-1)[0].contiguous() for table in tables)
-    own = module.apply_rotary_pos_emb
-
-    def rotate(rows: Tensor, positions: Tensor) -> Tensor:
-        shape = tuple(map(int, rows.shape))
-        return _Operator.apply(
-            "com.microsoft::RotaryEmbedding", {}, lambda: torch.zeros(shape), rows, positions, cos, sin
-        )
-
-    # Tracing is by thread, so a model that another thread is running still gets its positions.
-    with patch.object(
-        module, "apply_rotary_pos_emb", lambda *a: a[:2] if torch.jit.is_tracing() else own(*a)
-    ):
-        yield rotate
 
 
 def side_by_side(heads: Tensor) -> Tensor:
@@ -143,7 +148,7 @@ def cached_attention(
 ) -> Any:
     """`GroupQueryAttention`, which writes the new keys and values into the cache where it lies.
 
-    `place` is the last slot, the number of slots, and the mask. Returns the result by head, and the cache.
+    `place` is the last slot, the number of slots, and the mask. Returns the result and the cache.
     """
     shapes = [tuple(map(int, tensor.shape)) for tensor in (qkv[0], *cache)]
     (_, groups, _, width), (last, total, mask) = shapes[1], place
@@ -154,7 +159,7 @@ def cached_attention(
         lambda: tuple(map(torch.zeros, shapes)),
         *(*qkv, *cache, last, total, None, None, None, mask),
     )
-    return found.reshape(1, -1, heads, width).transpose(1, 2), updated
+    return found, updated
 
 
 def make_exportable(module: nn.Module) -> None:
@@ -169,7 +174,7 @@ def make_exportable(module: nn.Module) -> None:
             replacement = HalfEmbedding(layer)
         elif type(layer) is nn.MultiheadAttention:
             replacement = AnyLengthAttention(layer)
-        elif type(layer).__name__.lower() in (f"{family}rmsnorm" for family in _LLAMAS):
+        elif type(layer).__name__ in _RMS_NORMS:
             replacement = FusedRMSNorm(layer)
         else:
             continue

@@ -22,9 +22,9 @@ class HubClassifier(FrozenModel):
         if len(self.thresholds) < self.width:
             raise RejoinderError(f"{name} has two labels of one name. Give another with --emotion-model.")
 
-    def probabilities(self, texts: Sequence[str]) -> np.ndarray:
+    def probabilities(self, texts: Sequence[str], persist: bool = True) -> np.ndarray:
         """[len(texts), labels], in the order of `thresholds`."""
-        return self._vectors(texts, persist=True)
+        return self._vectors(texts, persist)
 
     def _load(self) -> Any:
         from transformers import AutoModelForSequenceClassification

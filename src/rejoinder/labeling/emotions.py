@@ -24,10 +24,10 @@ class EmotionLabeller:
         )
         self._thresholds = np.array([chosen[label] for label in self.labels])
 
-    def __call__(self, texts: Sequence[str]) -> list[list[str]]:
+    def __call__(self, texts: Sequence[str], persist: bool = True) -> list[list[str]]:
         """Each text's labels, likeliest first; the likeliest alone where none reaches its threshold."""
         results = []
-        for row in self._classifier.probabilities(texts):
+        for row in self._classifier.probabilities(texts, persist=persist):
             ranked = np.argsort(-row, kind="stable")
             reached = ranked[row[ranked] >= self._thresholds[ranked]]
             results.append([self.labels[index] for index in (reached if len(reached) else ranked[:1])])

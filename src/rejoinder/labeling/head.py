@@ -47,10 +47,12 @@ class EmotionHead:
     def __post_init__(self) -> None:
         self._rows = {gram: row for row, gram in enumerate(self.vocabulary)}
 
-    def probabilities(self, texts: Sequence[str], encode: Encode | None = None) -> np.ndarray:
+    def probabilities(
+        self, texts: Sequence[str], encode: Encode | None = None, persist: bool = True
+    ) -> np.ndarray:
         """[len(texts), labels], in the order of `thresholds`."""
         weights = self.weights
-        vectors = unit((encode or get_encoder(self.encoder).encode)(texts))
+        vectors = unit(encode(texts) if encode else get_encoder(self.encoder).encode(texts, persist))
         hidden = np.maximum(vectors @ weights["hidden"] + weights["hidden_bias"], 0)
         logits = hidden @ weights["output"] + weights["bias"]
         for row, text in zip(logits, texts, strict=True):

@@ -45,7 +45,7 @@ class Labeller:
             lacking = [message for message in messages if kind not in message.labels]
             for start in range(0, len(lacking), _CHUNK):
                 chunk = lacking[start : start + _CHUNK]
-                found = self._find(kind, [message.content for message in chunk])
+                found = self.find(kind, [message.content for message in chunk], persist=True)
                 for message, labels in zip(chunk, found, strict=True):
                     message.labels[kind] = labels
 
@@ -70,14 +70,15 @@ class Labeller:
     def _emotions(self) -> EmotionLabeller:
         return EmotionLabeller(self.language, self.emotion_model, self.thresholds)
 
-    def _find(self, kind: str, texts: Sequence[str]) -> list[list[str]]:
+    def find(self, kind: str, texts: Sequence[str], persist: bool) -> list[list[str]]:
+        """Each text's labels. Without `persist`, nothing about the texts is written to disk."""
         match kind:
             case "emotion":
-                return self._emotions(texts)
+                return self._emotions(texts, persist)
             case "topic":
-                return find_topics(texts, self.language)
+                return find_topics(texts, self.language, persist)
             case "keywords":
-                return self._keywords(texts, persist=True)
+                return self._keywords(texts, persist)
         raise _no_labeller(kind)
 
     def _keywords(self, texts: Sequence[str], persist: bool) -> list[list[str]]:

@@ -23,22 +23,27 @@ def attention(
     query: Tensor,
     key: Tensor,
     value: Tensor,
-    mask: Tensor,
+    mask: Tensor | None,
     scale: float | None = None,
     dropout_p: float = 0.0,
 ) -> Tensor:
-    """Softmax attention, with a `mask` [queries, keys] of 0 and -inf."""
+    """Softmax attention, with a `mask` [queries, keys] of 0 and -inf.
+
+    None is the causal mask of a whole sequence, with which the fused kernels skip half of the work.
+    """
     options: dict[str, Any] = {"scale": scale, "enable_gqa": bool(key.shape[1] < query.shape[1])}
     if not (query.device.type == "cpu" and torch.is_autocast_enabled("cpu")):
-        return scaled_dot_product_attention(query, key, value, mask.to(query), dropout_p, **options)
+        bias = None if mask is None else mask.to(query)
+        return scaled_dot_product_attention(query, key, value, bias, dropout_p, mask is None, **options)
     # On a CPU the fused kernel is slower in bfloat16 than in float32, and two plain products beat both.
-    if len(mask) < _LONG:
+    (_, _, count, width), groups = query.shape, key.shape[1]
+    if count < _LONG:
         with torch.autocast("cpu", enabled=False):
             return attention(query.float(), key.float(), value.float(), mask, scale, dropout_p)
-    groups, width = key.shape[1], query.shape[-1]
+    mask = causal_mask(count, count, query.device) if mask is None else mask
     rows = (query * (scale or width**-0.5)).reshape(groups, -1, width)
     scores = rows @ key[0].mT
-    weights = (scores.unflatten(1, (-1, len(mask))) + mask.to(scores)).softmax(-1).flatten(1, 2)
+    weights = (scores.unflatten(1, (-1, count)) + mask.to(scores)).softmax(-1).flatten(1, 2)
     return (dropout(weights, dropout_p) @ value[0]).reshape(query.shape)
 
 
@@ -47,24 +52,30 @@ def causal_mask(queries: int, keys: int, device: torch.device) -> Tensor:
     return torch.full((queries, keys), -torch.inf, device=device).triu(keys - queries + 1)
 
 
-def tree_mask(tree: Tree, device: torch.device) -> Tensor:
-    """For a trunk and its branches end to end. A branch sees the trunk before its start, and itself."""
-    trunk, branches = tree
-    size, row = len(trunk) + sum(len(ids) for _, ids in branches), len(trunk)
-    mask = causal_mask(size, size, device)
+def _branch_mask(tree: Tree, device: torch.device) -> Tensor:
+    """For the branches, which follow their trunk end to end. Each sees the trunk before it, and itself."""
+    (trunk, branches), row = tree, 0
+    size = sum(len(ids) for _, ids in branches)
+    mask = causal_mask(size, len(trunk) + size, device)
     for start, ids in branches:
-        mask[row : row + len(ids), start:row] = -torch.inf
+        mask[row : row + len(ids), start : len(trunk) + row] = -torch.inf
         row += len(ids)
     return mask
 
 
-def segments(masks: Sequence[Tensor]) -> Attend:
-    """Attention within each of several sequences that lie end to end, each under its own mask."""
-    sizes = [len(mask) for mask in masks]
+def within(trees: Sequence[Tree], device: torch.device) -> Attend:
+    """Causal attention within each of several trees that lie end to end."""
+    masks = [_branch_mask(tree, device) for tree in trees]
+    sizes = [mask.shape[1] for mask in masks]
 
     def attend(layer: int, query: Tensor, key: Tensor, value: Tensor, **options: Any) -> Tensor:
-        parts = zip(query.split(sizes, 2), key.split(sizes, 2), value.split(sizes, 2), masks, strict=True)
-        return torch.cat([attention(*part, **options) for part in parts], dim=2)
+        found = []
+        for mask, q, k, v in zip(masks, *(t.split(sizes, 2) for t in (query, key, value)), strict=True):
+            trunk = mask.shape[1] - len(mask)
+            found.append(attention(q[:, :, :trunk], k[:, :, :trunk], v[:, :, :trunk], None, **options))
+            if len(mask):
+                found.append(attention(q[:, :, trunk:], k, v, mask, **options))
+        return torch.cat(found, dim=2)
 
     return attend
 

@@ -8,12 +8,13 @@ from typing import Any
 import torch
 from tokenizers import models
 from torch import Tensor, nn
+from torch.func import functional_call
 from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer, BertTokenizer, PreTrainedConfig
 from transformers.utils import cached_file
 
 from rejoinder.errors import RejoinderError
 from rejoinder.hub import loading
-from rejoinder.model.attention import IMPLEMENTATION, Attend, Tree, segments, tree_mask
+from rejoinder.model.attention import IMPLEMENTATION, Attend, Tree, within
 from rejoinder.recipe import BackboneSettings
 from rejoinder.vocabulary import LineVocabulary, Vocabulary, WordPieceVocabulary
 
@@ -30,7 +31,9 @@ class Backbone(nn.Module):
         super().__init__()
         with loading(settings.name, "--backbone"):
             source = {"revision": settings.revision, "trust_remote_code": False}
-            config = _read_config(settings, source)
+            config = None if settings.scratch else _read_config(settings, source)
+            self.vocabulary = _read_vocabulary(settings.name, source)
+            config = config or _scratch_config(settings, self.vocabulary)
             config.is_decoder = True
             self.capacity = min(
                 getattr(config, "max_position_embeddings", None) or _MOST_TOKENS, _MOST_TOKENS
@@ -39,24 +42,9 @@ class Backbone(nn.Module):
                 self.capacity -= 2  # Its positions count from after the padding token's id.
             window = getattr(config, "sliding_window", None) or self.capacity
             self.shares_passes = config.model_type in _PLAIN_ATTENTION and window >= self.capacity
-            attention = {"attn_implementation": IMPLEMENTATION} if self.shares_passes else {}
-            loaded: Any = AutoModelForCausalLM.from_pretrained(
-                settings.name,
-                config=config,
-                dtype=torch.float32,
-                output_loading_info=True,
-                **attention,
-                **source,
-            )
-            self.vocabulary = _read_vocabulary(settings.name, source)
-        lm, report = loaded
-        if missing := sorted(report["missing_keys"]):
-            raise RejoinderError(
-                f"{settings.name}, read as {config.model_type}, lacks {len(missing)} weights, such as "
-                f"{missing[0]}. Choose a language model with --backbone, or name its type with "
-                "--set backbone.architecture=TYPE."
-            )
-        self.lm: Any = lm
+            options = {"attn_implementation": IMPLEMENTATION} if self.shares_passes else {}
+            self.lm: Any = _read_model(settings, config, options | {"dtype": torch.float32}, source)
+        lm = self.lm
         self.revision = None if Path(settings.name).is_dir() else _revision(settings.name, settings.revision)
         self.width: int = self.lm.get_output_embeddings().in_features
         self._output_layers = [
@@ -102,9 +90,8 @@ class Backbone(nn.Module):
         starts = [start for _, branches in trees for start in (0, *(start for start, _ in branches))]
         wholes = [w for trunk, bs in trees for w in (trunk, *(trunk[:start] + ids for start, ids in bs))]
         if self.shares_passes:
-            masks = [tree_mask(tree, self.lm.device) for tree in trees]
             sizes = [len(whole) - start for whole, start in zip(wholes, starts, strict=True)]
-            states = iter(self.extend(wholes, starts, segments(masks)).split(sizes))
+            states = iter(self.extend(wholes, starts, within(trees, self.lm.device)).split(sizes))
         else:
             states = (self._run([whole], [0])[start:] for whole, start in zip(wholes, starts, strict=True))
         return [list(islice(states, 1 + len(branches))) for _, branches in trees]
@@ -112,7 +99,9 @@ class Backbone(nn.Module):
     def extend(self, sequences: Sequence[list[int]], known: Sequence[int], attend: Attend) -> Tensor:
         """The states of all but the first `known` tokens of each sequence, end to end, in one pass."""
         positions = [p for ids, n in zip(sequences, known, strict=True) for p in range(n, len(ids))]
-        return self._run(sequences, known, position_ids=self._row(positions), attend=attend)
+        # Only a baseline's own prompt can push a long reply past the last position.
+        row = self._row(positions).clamp(max=self.capacity - 1)
+        return self._run(sequences, known, position_ids=row, attend=attend)
 
     def _run(self, sequences: Sequence[list[int]], known: Sequence[int], **inputs: Any) -> Tensor:
         def unread(rows: Sequence[list[int]]) -> Tensor:
@@ -134,10 +123,18 @@ class Backbone(nn.Module):
     def _row(self, values: list[int]) -> Tensor:
         return torch.tensor([values], device=self.lm.device)
 
-    def logits(self, states: Tensor) -> Tensor:
-        """The pretrained output layer, with whatever the architecture applies around it."""
-        for name in self._output_layers:
-            states = getattr(self.lm, name)(states)
+    def logits(self, states: Tensor, tokens: Tensor | None = None) -> Tensor:
+        """The pretrained output layer, with whatever the architecture applies around it.
+
+        With `tokens`, only their columns are computed.
+        """
+        last = set(self.lm.get_output_embeddings().parameters())
+        for layer in (getattr(self.lm, name) for name in self._output_layers):
+            if tokens is None:
+                states = layer(states)
+            else:
+                rows = {name: p[tokens] for name, p in layer.named_parameters() if p in last}
+                states = functional_call(layer, rows, states)
         config = self.lm.config
         scale = (getattr(config, "logit_scale", None) or 1) / (getattr(config, "logits_scaling", None) or 1)
         if scale != 1:
@@ -153,6 +150,32 @@ def _read_config(settings: BackboneSettings, source: dict[str, Any]) -> Any:
     if values and "model_type" not in values and settings.architecture:
         return AutoConfig.for_model(settings.architecture, **values)
     return AutoConfig.from_pretrained(settings.name, **source)
+
+
+def _scratch_config(settings: BackboneSettings, vocabulary: Vocabulary) -> Any:
+    assert settings.scratch is not None
+    shape = {
+        "n_layer": settings.scratch.layers,
+        "n_embd": settings.scratch.width,
+        "n_head": settings.scratch.heads,
+    }
+    return AutoConfig.for_model("gpt2", vocab_size=vocabulary.size, bos_token_id=0, eos_token_id=0, **shape)
+
+
+def _read_model(settings: BackboneSettings, config: Any, options: Any, source: dict[str, Any]) -> Any:
+    if settings.scratch:
+        return AutoModelForCausalLM.from_config(config, **options)
+    loaded: Any = AutoModelForCausalLM.from_pretrained(
+        settings.name, config=config, output_loading_info=True, **options, **source
+    )
+    lm, report = loaded
+    if missing := sorted(report["missing_keys"]):
+        raise RejoinderError(
+            f"{settings.name}, read as {config.model_type}, lacks {len(missing)} weights, such as "
+            f"{missing[0]}. Choose a language model with --backbone, or name its type with "
+            "--set backbone.architecture=TYPE."
+        )
+    return lm
 
 
 def _revision(name: str, revision: str | None) -> str | None:

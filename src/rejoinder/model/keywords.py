@@ -73,6 +73,10 @@ class ContextAwareAttention(nn.Module):
             memory.values = torch.cat([memory.values, new_values], dim=1)
         return states + self._attend(queries, sizes, memories, causal=True)
 
+    def recall(self, states: Tensor, sizes: list[int], memories: Sequence[Memory]) -> Tensor:
+        """Cross-attention: what each position finds in its memory alone, with no residual."""
+        return self._attend(self.queries(self.norm(states)), sizes, memories, causal=False)
+
     def _attend(self, queries: Tensor, sizes: list[int], memories: Sequence[Memory], causal: bool) -> Tensor:
         """Eq. 5 and 6."""
         found = []

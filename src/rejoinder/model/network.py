@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor, nn
 
+from rejoinder.baselines import BASELINES
 from rejoinder.info import ModelInfo
 from rejoinder.labeling import get_encoder
 from rejoinder.layout import Layout, Situation
@@ -32,7 +33,8 @@ class Network(nn.Module):
         self.backbone = backbone
         self.layout = Layout(backbone.vocabulary, recipe, backbone.capacity)
         self.graph = self.adaptation = self.keyword_block = self.keyword_predictor = None
-        if recipe.factors:
+        self.baseline = BASELINES[recipe.baseline.kind](info, backbone) if recipe.baseline else None
+        if recipe.factors and not recipe.baseline:
             self.encoder = get_encoder(info.encoder)
             persona = any(factor.name == PERSONA for factor in recipe.factors)
             counts = {factor.name: len(info.classes[factor.name]) for factor in recipe.label_factors}
@@ -74,7 +76,11 @@ class Network(nn.Module):
         return replies
 
     def logits(
-        self, replies: Sequence[ReplyState], states: Sequence[Tensor], counts: Sequence[int]
+        self,
+        replies: Sequence[ReplyState],
+        states: Sequence[Tensor],
+        counts: Sequence[int],
+        tokens: Tensor | None = None,
     ) -> Tensor:
         """Read each reply's next `states`, and give the logits after its last `counts`, end to end."""
         sizes = [len(rows) for rows in states]
@@ -87,4 +93,4 @@ class Network(nn.Module):
             signals = torch.stack([torch.stack([r.signals.get(n, absent) for n in names]) for r in replies])
             kept = hidden.new_tensor([[name in reply.signals for name in names] for reply in replies])
             hidden = self.adaptation(hidden, counts, signals, kept)
-        return self.backbone.logits(hidden)
+        return self.backbone.logits(hidden, tokens)

@@ -41,9 +41,9 @@ def scoring_windows(layout: Layout, dialogue: Dialogue) -> list[Window]:
 
 
 def batches(
-    layout: Layout, dialogues: Sequence[Dialogue], replies: int, seed: int, start: Cursor
+    layout: Layout, dialogues: Sequence[Dialogue], replies: int, seed: int, start: Cursor, least: int = 1
 ) -> Iterator[tuple[list[Window], Cursor]]:
-    """Batches of at least `replies` replies, for ever, each with the cursor that follows it."""
+    """Batches of at least `replies` replies and `least` windows, for ever, each with the cursor after it."""
 
     def epoch(cursor: Cursor) -> Iterator[tuple[Window, Cursor]]:
         order = random.Random(f"{seed} {cursor.epoch}").sample(range(len(dialogues)), len(dialogues))
@@ -59,8 +59,10 @@ def batches(
             ]
 
     def share(item: tuple[Window, Cursor]) -> float:
-        return max(len(item[0].replies), replies * len(item[0].ids) / _MOST_TOKENS)
+        # The bound on tokens is for each of `least` processes.
+        load = max(len(item[0].replies), replies * len(item[0].ids) / _MOST_TOKENS / least)
+        return min(load * least, replies)
 
     for number in count(start.epoch):
-        for batch in fill(epoch(start if number == start.epoch else Cursor(number)), share, replies):
+        for batch in fill(epoch(start if number == start.epoch else Cursor(number)), share, replies * least):
             yield [window for window, _ in batch], batch[-1][1]

@@ -13,7 +13,7 @@ from torch import Tensor
 from rejoinder.files import replacing
 from rejoinder.info import ModelInfo, damaged
 from rejoinder.model.network import Network
-from rejoinder.model.storage import set_weights
+from rejoinder.model.storage import gathered, placed_like, set_weights
 from rejoinder.training.batches import Cursor
 
 
@@ -28,18 +28,21 @@ class RunState(BaseModel):
     stale_checks: int = 0
     cut_replies: list[str] = Field(default_factory=list)
     label_counts: dict[str, dict[str, int]] = Field(default_factory=dict)
+    produced: dict[int, int] = Field(default_factory=dict)
 
 
-def save_checkpoint(
-    path: Path, state: RunState, network: Network, optimizer: torch.optim.Optimizer, best: dict[str, Tensor]
-) -> None:
-    tensors = {f"weights/{name}": p.detach() for name, p in network.trained_parameters().items()}
-    tensors |= {f"best/{name}": weights for name, weights in best.items()}
-    for index, moments in optimizer.state_dict()["state"].items():
-        tensors |= {f"optimizer {index}/{name}": value for name, value in moments.items()}
-    tensors["random/cpu"] = torch.get_rng_state()
-    if network.device.type != "cpu":
-        tensors["random/device"] = torch.get_device_module(network.device).get_rng_state()
+def run_tensors(
+    network: Network, optimizer: torch.optim.Optimizer, best: dict[str, Tensor]
+) -> dict[str, Tensor]:
+    """Each step seeds its own chance, so there is no random state among them."""
+    tensors = {f"best/{name}": weights for name, weights in best.items()}
+    for name, parameter in network.trained_parameters().items():
+        own = {"weights": parameter, **optimizer.state.get(parameter, {})}
+        tensors |= {f"{part}/{name}": gathered(tensor).cpu() for part, tensor in own.items()}
+    return tensors
+
+
+def save_checkpoint(path: Path, state: RunState, tensors: dict[str, Tensor]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with replacing(path) as scratch:
         try:
@@ -57,15 +60,15 @@ def read_state(path: Path) -> RunState:
 
 
 def restore_checkpoint(path: Path, network: Network, optimizer: torch.optim.Optimizer) -> dict[str, Tensor]:
-    """Put back the weights, the optimizer's moments and the random state. Returns the best weights."""
+    """Put back the weights and the optimizer's moments. Returns the best weights."""
     parts: dict[str, dict[str, Any]] = defaultdict(dict)
     for key, tensor in load_file(path).items():
         part, _, name = key.partition("/")
         parts[part][name] = tensor.clone()  # Lets go of the file, which the next checkpoint replaces.
-    set_weights(network, parts["weights"])
-    moments = {int(part.split()[1]): values for part, values in parts.items() if part.startswith("optimizer")}
-    optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-    torch.set_rng_state(parts["random"]["cpu"])
-    if network.device.type != "cpu" and "device" in parts["random"]:
-        torch.get_device_module(network.device).set_rng_state(parts["random"]["device"])
-    return parts["best"]
+    set_weights(network, parts.pop("weights", {}))
+    best, parameters = parts.pop("best", {}), network.trained_parameters()
+    for part, tensors in parts.items():
+        for name, tensor in tensors.items():
+            parameter, tensor = parameters[name], tensor.to(network.device)
+            optimizer.state[parameter][part] = tensor if part == "step" else placed_like(tensor, parameter)
+    return best

@@ -11,10 +11,15 @@ from rejoinder.errors import RejoinderError
 from rejoinder.grouping import fill
 from rejoinder.labeling import KINDS, Labeller
 from rejoinder.layout import Layout
+from rejoinder.phrases import Phrases
 from rejoinder.recipe import KEYWORDS, Recipe
+from rejoinder.vocabulary import Vocabulary
 
 # Enough messages to find the commonest few thousand words, whatever the size of the data.
 _COUNTED_MESSAGES = 20_000
+# Counting these takes about a second.
+_PHRASE_TOKENS = 150_000
+_PHRASE_CHARACTERS = 400
 
 
 def hold_out(dialogues: Sequence[Dialogue], replies: int) -> tuple[list[Dialogue], list[Dialogue]]:
@@ -71,6 +76,19 @@ def find_classes(recipe: Recipe, dialogues: Sequence[Dialogue], labeller: Labell
             )
         classes[factor.name] = [label for label, _ in counts.most_common(factor.max_classes)]
     return classes
+
+
+def count_phrases(dialogues: Sequence[Dialogue], vocabulary: Vocabulary, inherited: Phrases) -> Phrases:
+    """From the first replies of dialogues drawn from all over the data."""
+
+    def replies(dialogue: Dialogue) -> list[list[int]]:
+        texts = (
+            dialogue.messages[turn].content[:_PHRASE_CHARACTERS] for turn in dialogue.learnt_turns()[:30]
+        )
+        return [[*vocabulary.encode(text).ids, vocabulary.end] for text in texts]
+
+    drawn = map(replies, random.Random(0).sample(dialogues, len(dialogues)))
+    return Phrases.counted(next(fill(drawn, lambda some: sum(map(len, some)), _PHRASE_TOKENS)), inherited)
 
 
 def check_fit(dialogues: Sequence[Dialogue], layout: Layout, backbone: str) -> None:

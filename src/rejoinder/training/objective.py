@@ -1,7 +1,7 @@
 """The joint loss: CoMIF's eq. 6, 8, 17, 18, 23 and 24, and KAT's eq. 7 to 9."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,7 @@ from rejoinder.dialogue.types import Message
 from rejoinder.layout import Situation, Window
 from rejoinder.model.graph import Perception
 from rejoinder.model.network import Network
+from rejoinder.training.shortlist import Shortlist
 from rejoinder.training.states import FrozenStates
 
 
@@ -22,6 +23,43 @@ class Losses:
     nll: Tensor
     tokens: int
     terms: dict[str, Tensor]
+    produced: Sequence[int] = ()
+    """The likeliest token at each place, if the loss keeps count of them."""
+
+
+@dataclass(frozen=True)
+class Lesson:
+    """What a step settles for its whole `batch`, of which a process may learn only some windows.
+
+    If `taught`, the keyword mask is the labels', not the model's own.
+    """
+
+    batch: Sequence[Window]
+    taught: bool = False
+    shortlist: Shortlist | None = None
+    produced: dict[int, int] = field(default_factory=dict)
+
+    @property
+    def tokens(self) -> int:
+        """How many the batch predicts, in replies and their branches."""
+        return sum(
+            len(target)
+            for window in self.batch
+            for target in (*window.targets, *(window.targets[b.reply] for b in window.branches))
+        )
+
+    @property
+    def columns(self) -> Tensor | None:
+        """The tokens whose logits are needed, if not all."""
+        return self.shortlist.tokens if self.shortlist else None
+
+    def token_losses(self, logits: Tensor, targets: Sequence[list[int]]) -> Tensor:
+        """Each target token's negative log-likelihood."""
+        wanted = torch.tensor([token for target in targets for token in target])
+        if self.shortlist:
+            logits = logits + self.shortlist.offsets.to(logits.device)
+            wanted = torch.searchsorted(self.shortlist.tokens, wanted)
+        return cross_entropy(logits, wanted.to(logits.device), reduction="none")
 
 
 class Objective(nn.Module):
@@ -30,22 +68,23 @@ class Objective(nn.Module):
     def __init__(self, network: Network, bfloat16: bool = False) -> None:
         super().__init__()
         self.network, self.autocasts = network, bfloat16
-        frozen = network.recipe.backbone.train == "none"
+        # A sharded backbone must run in every process at every step, whatever each has kept.
+        frozen = network.recipe.backbone.train == "none" and not network.recipe.training.shard
         self.frozen_states = FrozenStates(network.backbone) if frozen else None
         self.columns = {
             name: {c: i for i, c in enumerate(classes)} for name, classes in network.classes.items()
         }
 
-    def forward(self, windows: Sequence[Window], teacher: float = 0.0) -> Losses:
-        """`teacher` is the chance that a window's keyword mask is its labels', not the model's own."""
+    def forward(self, windows: Sequence[Window], lesson: Lesson | None = None) -> Losses:
+        """The totals of a lesson's windows add up to that of its batch."""
         with torch.autocast(self.network.device.type, torch.bfloat16, enabled=self.autocasts):
-            return self._losses(windows, teacher)
+            return self._losses(windows, lesson or Lesson(windows))
 
-    def _losses(self, windows: Sequence[Window], teacher: float) -> Losses:
+    def _losses(self, windows: Sequence[Window], lesson: Lesson) -> Losses:
         network, recipe = self.network, self.network.recipe
         trees = self._states(windows)
         states = [trunk for trunk, *_ in trees]
-        masks, keyword_loss = self._keywords(windows, states, teacher)
+        masks, keyword_loss = self._keywords(windows, states, lesson)
 
         situations: list[Situation] = []
         turns: list[list[Message]] = []  # For each reply, the turns that the graph reads, then the reply.
@@ -54,11 +93,9 @@ class Objective(nn.Module):
         planned: list[tuple[int, Tensor]] = []  # A branch's reply, by its place in the batch, and states.
         for window, (rows, *branches), mask in zip(windows, trees, masks, strict=True):
             planned += zip((len(replies) + b.reply for b in window.branches), branches, strict=True)
-            dialogue, first = window.dialogue, window.turns[0].index
+            dialogue = window.dialogue
             for turn in window.replies:
-                persona = dialogue.persona(dialogue.messages[turn.index].role)
-                context = window.turns[: turn.index - first]
-                situations.append(network.layout.situation(dialogue.messages, persona, context, turn.start))
+                situations.append(network.layout.situation_of(window, turn))
                 turns.append(dialogue.messages[turn.index - len(situations[-1].history) : turn.index + 1])
                 contexts.append(rows[: turn.start])
                 replies.append(rows[turn.start : turn.span[1]])
@@ -71,9 +108,9 @@ class Objective(nn.Module):
         opened = network.open(perception, [contexts[i] for i in order], [keywords[i] for i in order])
         own_targets = [target for window in windows for target in window.targets]
         targets = [own_targets[i] for i in order]
-        logits = network.logits(opened, replies + [rows for _, rows in planned], list(map(len, targets)))
-        wanted = torch.tensor([token for target in targets for token in target], device=logits.device)
-        nll = cross_entropy(logits, wanted, reduction="sum")
+        sizes = list(map(len, targets))
+        logits = network.logits(opened, replies + [rows for _, rows in planned], sizes, lesson.columns)
+        nll = lesson.token_losses(logits, targets).sum()
 
         # Eq. 24 adds sums over each reply. Dividing all by the tokens keeps their balance and a steady scale.
         total = recipe.training.generation_weight * nll
@@ -82,11 +119,11 @@ class Objective(nn.Module):
             history, following = self._label_losses(factor.name, perception, turns)
             terms |= {f"{factor.name} history": history, f"{factor.name} next": following}
             total = total + factor.history_weight * history + factor.next_weight * following
-        total = total / len(wanted)
+        total = total / lesson.tokens
         if recipe.keywords and keyword_loss is not None:
             terms["keywords"] = keyword_loss
             total = total + recipe.keywords.weight * keyword_loss
-        return Losses(total, nll.detach(), len(wanted), terms)
+        return Losses(total, nll.detach(), sum(sizes), terms)
 
     def _states(self, windows: Sequence[Window]) -> list[list[Tensor]]:
         if self.frozen_states:
@@ -116,7 +153,7 @@ class Objective(nn.Module):
         return binary_cross_entropy_with_logits(logits, wanted.to(logits), labelled[:, None], reduction="sum")
 
     def _keywords(
-        self, windows: Sequence[Window], states: list[Tensor], teacher: float
+        self, windows: Sequence[Window], states: list[Tensor], lesson: Lesson
     ) -> tuple[list[list[int]], Tensor | None]:
         """Each window's keyword positions, and the predictor's loss."""
         network, settings = self.network, self.network.recipe.keywords
@@ -134,6 +171,6 @@ class Objective(nn.Module):
             wanted = torch.isin(positions, positions.new_tensor(gold)).to(logits)
             smoothed = wanted * (1 - settings.smoothing) + settings.smoothing / 2
             losses.append(binary_cross_entropy_with_logits(logits, smoothed, reduction="none"))
-            masks.append(gold if teacher and torch.rand(()) < teacher else positions[logits > 0].tolist())
-        every = torch.cat(losses)
-        return masks, every.sum() / max(len(every), 1)
+            masks.append(gold if lesson.taught else positions[logits > 0].tolist())
+        count = sum(len(range(*turn.span)) for window in lesson.batch for turn in window.turns)
+        return masks, torch.cat(losses).sum() / max(count, 1)

@@ -17,10 +17,7 @@ _TOPICS_CONSIDERED = 3
 
 
 def with_plans(window: Window, layout: Layout, recipe: Recipe, counts: Counts) -> Window:
-    """`window` with a branch for some of its speaker's replies. `counts` are the labels learnt so far.
-
-    Chance is torch's, whose state a checkpoint keeps.
-    """
+    """`window` with a branch for some of its speaker's replies. `counts` are the labels learnt so far."""
     if not recipe.directed_factors:
         return window
     messages, branches = window.dialogue.messages, []

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from rejoinder.dialogue.types import Dialogue
+from rejoinder.errors import RejoinderError
 from rejoinder.layout import Layout, Window
 from rejoinder.model.backbone import Backbone
 from rejoinder.recipe import Recipe
@@ -12,6 +13,8 @@ from rejoinder.training.batches import training_windows
 
 def preview(dialogues: Sequence[Dialogue], recipe: Recipe) -> Iterator[str]:
     """Each training sequence of the dialogues as text, with what is learnt between ⟦ and ⟧."""
+    if recipe.baseline:
+        raise RejoinderError(f"{recipe.name} lays each reply out in its own way, which --show cannot print.")
     backbone = Backbone(recipe.backbone)
     layout = Layout(backbone.vocabulary, recipe, backbone.capacity)
     for dialogue in dialogues:

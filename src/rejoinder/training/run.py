@@ -10,17 +10,20 @@ import torch
 from rejoinder.console import note
 from rejoinder.dialogue import Dialogue
 from rejoinder.errors import RejoinderError
-from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, ModelInfo, TrainingRecord
+from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, STARTER, ModelInfo, TrainingRecord
 from rejoinder.labeling import Labeller
 from rejoinder.language import Language
 from rejoinder.layout import Layout
 from rejoinder.model.backbone import Backbone
 from rejoinder.model.network import Network
+from rejoinder.model.storage import save_model
+from rejoinder.phrases import Phrases
 from rejoinder.recipe import Recipe
-from rejoinder.training import starter
 from rejoinder.training.checkpoint import RunState, read_state
-from rejoinder.training.data import check_fit, digest, find_classes, first_replies, hold_out
+from rejoinder.training.continuing import copy_parent, inherit
+from rejoinder.training.data import check_fit, count_phrases, digest, find_classes, first_replies, hold_out
 from rejoinder.training.loop import Trainer
+from rejoinder.training.team import Team
 
 # A timed run validates on this many replies for each of its minutes, which costs a few percent of them.
 _VALID_REPLIES_A_MINUTE = 10
@@ -29,6 +32,7 @@ _VALID_REPLIES_A_MINUTE = 10
 @dataclass(frozen=True)
 class Job:
     recipe: Recipe
+    parent: Path | None
     language: Language
     dialogues: Sequence[Dialogue]
     valid: Sequence[Dialogue] | None
@@ -49,7 +53,6 @@ def run(job: Job) -> None:
         seed=job.seed, data=digest(job.dialogues), limits={"minutes": minutes, "steps": job.steps}
     )
     state = _resumed(job, record) if job.resume else None
-    continues = recipe.training.starter
     recipe.rename_labels([*dialogues, *valid])
 
     torch.manual_seed(job.seed)
@@ -65,20 +68,29 @@ def run(job: Job) -> None:
             info=ModelInfo(recipe=pinned, language=job.language, classes=classes, training=record),
             replaces_model=(job.folder / INFO_FILE).exists(),
         )
-        if continues:
-            starter.inherit(state.info)
+        if job.parent:
+            inherit(state.info, job.parent)
     network = Network(state.info, backbone)
-    if continues:
-        starter.copy_starter(network)
+    if job.parent and not state.info.training.steps:
+        copy_parent(network, state.info, job.parent)
 
+    if not network.trained_parameters():
+        if Team().leads:
+            save_model(job.folder, state.info, {})
+        Team().wait()
+        note(f"{recipe.name} has no weights to train. The model is in {job.folder}.")
+        return
+    origin = "the starter model" if job.parent == STARTER else job.parent or recipe.backbone.name
     size = sum(parameter.numel() for parameter in network.trained_parameters().values())
     note(
-        f"Training {recipe.name} on {'the starter model' if continues else recipe.backbone.name}: "
+        f"Training {recipe.name} on {origin}: "
         f"{size / 1e6:.1f}M weights learn from "
         f"{len(dialogues):,} dialogues, and {len(valid):,} validate"
         + (f", for {minutes:g} minutes at most." if minutes else ".")
     )
-    finished = Trainer(state, network, labeller, dialogues, valid, job.folder, job.started).run()
+    inherited = Phrases.load(job.parent) if job.parent else Phrases()
+    phrases = count_phrases(dialogues, backbone.vocabulary, inherited)
+    finished = Trainer(state, network, labeller, dialogues, valid, job.folder, job.started, phrases).run()
     if not finished:
         note(f"Stopped at step {state.info.training.steps}. The same `train` command with --resume goes on.")
         raise KeyboardInterrupt
@@ -108,8 +120,12 @@ def _pinned(recipe: Recipe, revision: str | None) -> Recipe:
 
     graph = {key: anchored(getattr(recipe.graph, key)) for key in ("encoder", "encoder_zh")}
     backbone = {"name": anchored(recipe.backbone.name), "revision": revision}
+    baseline = recipe.baseline
+    if baseline and baseline.commonsense:
+        baseline = baseline.model_copy(update={"commonsense": anchored(baseline.commonsense)})
     return recipe.model_copy(
         update={
+            "baseline": baseline,
             "backbone": recipe.backbone.model_copy(update=backbone),
             "graph": recipe.graph.model_copy(update=graph),
         }

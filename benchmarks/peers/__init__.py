@@ -1,0 +1,1 @@
+"""Other toolkits, doing the work that the benchmarks time. `pip install -e ".[peers]"` brings them."""
