@@ -1,7 +1,9 @@
 """The words of an English text that could be its topics."""
 
 import re
+import runpy
 from functools import cache
+from importlib.metadata import distribution
 
 _WORD = re.compile(r"[^\W_]+(?:['’][^\W_]+)*")
 # Corpora write "don't", "dont", "don t", "don ' t" and "do n't".
@@ -18,9 +20,10 @@ _SUBJECTS = "bill fire interest mill system"
 
 @cache
 def _stop_words() -> frozenset[str]:
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
-
-    return ENGLISH_STOP_WORDS.union(_REMNANTS.split(), _FILLERS.split()).difference(_SUBJECTS.split())
+    # From its file, since importing scikit-learn would cost a chat a second and 100 MB.
+    path = distribution("scikit-learn").locate_file("sklearn/feature_extraction/_stop_words.py")
+    theirs: frozenset[str] = runpy.run_path(str(path))["ENGLISH_STOP_WORDS"]
+    return theirs.union(_REMNANTS.split(), _FILLERS.split()).difference(_SUBJECTS.split())
 
 
 def candidates(text: str) -> list[str]:

@@ -1,0 +1,129 @@
+"""Training and scoring the rows of a paper's tables. Whatever is finished is kept, so a run can go on."""
+
+import argparse
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import rejoinder
+from rejoinder import Dialogue
+from rejoinder.console import note
+from rejoinder.evaluation import Judges
+from rejoinder.files import replacing
+from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, TrainingRecord, read_info
+from rejoinder.recipe import load_recipe, parse_overrides
+
+# Enough of the bootstrap's draws to give a paired difference its interval, in a small file.
+_DRAWS = 200
+_CHECKS = 6
+_CONVERGED = 1.05
+
+Result = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class System:
+    """`stand_in` says what differs from the published system, if anything does."""
+
+    recipe: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    stand_in: str = ""
+
+
+@dataclass(frozen=True)
+class Data:
+    """`name` names the models trained on `train`. Each set in `tests` is scored, under its own name."""
+
+    name: str
+    train: Sequence[Dialogue]
+    tests: Mapping[str, Sequence[Dialogue]]
+
+
+def parser(description: str | None) -> argparse.ArgumentParser:
+    own = argparse.ArgumentParser(
+        description=description, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    own.add_argument("--minutes", type=float, help="for each row; by default the paper's full settings")
+    own.add_argument("--limit", type=int, help="score only this many dialogues")
+    own.add_argument("--only", nargs="+", metavar="ROW", help="run only these systems")
+    own.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every recipe")
+    own.add_argument("--results", type=Path, help="by default a folder of results/, named for the budget")
+    own.add_argument("--models", type=Path, default=Path("experiment-models"), help="where models are kept")
+    return own
+
+
+class Experiment:
+    def __init__(self, paper: str, arguments: argparse.Namespace, judges: Judges | None = None) -> None:
+        self.paper, self.arguments, self.judges = paper, arguments, judges
+        name = f"{paper}-{arguments.minutes:g}-minutes" if arguments.minutes else f"{paper}-full"
+        self.folder: Path = arguments.results or Path(__file__).with_name("results") / name
+        self.models: Path = arguments.models / self.folder.name
+        self.folder.mkdir(parents=True, exist_ok=True)
+
+    def run(self, data: Data, systems: Mapping[str, System]) -> None:
+        only = self.arguments.only
+        for name, system in ((n, s) for n, s in systems.items() if not only or n in only):
+            settings = {"training.checks": _CHECKS, **system.settings, **parse_overrides(self.arguments.set)}
+            for test, dialogues in data.tests.items():
+                terms = {
+                    "recipe": system.recipe,
+                    "settings": settings,
+                    "minutes": self.arguments.minutes,
+                    "dialogues": [len(data.train), len(dialogues[: self.arguments.limit])],
+                }
+                if (done := self.result(test, name)) is None:
+                    note(f"{name} on {test}")
+                    model = self._trained(self.models / f"{data.name}-{name}", data, system.recipe, settings)
+                    result = {"terms": terms, "stand_in": system.stand_in, **self._scored(model, dialogues)}
+                    with replacing(self._path(test, name)) as scratch:
+                        scratch.write_text(json.dumps(result, separators=(",", ":")) + "\n", encoding="utf-8")
+                elif done["terms"] != terms:
+                    raise SystemExit(
+                        f"{self._path(test, name)} had other settings or data. Give another --results."
+                    )
+
+    def result(self, test: str, name: str) -> Result | None:
+        path = self._path(test, name)
+        return json.loads(path.read_bytes()) if path.exists() else None
+
+    def _path(self, test: str, name: str) -> Path:
+        return self.folder / f"{test}-{name}.json"
+
+    def _trained(self, folder: Path, data: Data, recipe: str, settings: Mapping[str, Any]) -> Path:
+        if (folder / CHECKPOINT_FILE).exists() or not (folder / INFO_FILE).exists():
+            minutes = self.arguments.minutes
+            rejoinder.fit(data.train, folder, recipe=recipe, settings=settings, minutes=minutes, resume=True)
+        elif read_info(folder).recipe.training != load_recipe(recipe, settings).training:
+            raise SystemExit(f"{folder} was trained with other settings. Give another --models.")
+        return folder
+
+    def _scored(self, folder: Path, dialogues: Sequence[Dialogue]) -> Result:
+        options = {"protocol": self.paper, "only_replied": True, "hits": False, "judges": self.judges}
+        evaluation = rejoinder.evaluate(folder, dialogues, limit=self.arguments.limit, **options)
+        [row], record = evaluation.models, read_info(folder).training
+        wanted = ("perplexity", "bleu", "rouge", "distinct", "bertscore", "word_perplexity")
+        return {
+            "replies": evaluation.protocol["replies"],
+            "judges": evaluation.protocol["judges"],
+            "steps": record.steps,
+            "converged": converged(record),
+            "curve": [[point.step, round(point.perplexity, 3)] for point in record.curve if point.perplexity],
+            "figures": {
+                key: {
+                    "value": e.value,
+                    "interval": e.interval,
+                    "draws": e.resampled[:_DRAWS].round(2).tolist(),
+                }
+                for key, e in row.estimates.items()
+                if key.startswith(wanted)
+            },
+        }
+
+
+def converged(record: TrainingRecord) -> int | None:
+    """The first step whose validation perplexity was within 5% of the run's best, unless that is the last."""
+    checks = [(point.step, point.perplexity) for point in record.curve if point.perplexity]
+    best = min((perplexity for _, perplexity in checks), default=0)
+    return next((step for step, perplexity in checks[:-1] if perplexity <= _CONVERGED * best), None)

@@ -1,0 +1,61 @@
+"""The machinery of the papers' experiments, on tiny models."""
+
+import importlib
+import tomllib
+from pathlib import Path
+
+import pytest
+from tiny import CHINESE, dialogues
+
+import rejoinder
+from rejoinder.info import CurvePoint, TrainingRecord
+from rejoinder.recipe import load_recipe
+
+EXPERIMENTS = Path(__file__).parents[1] / "experiments"
+
+
+@pytest.fixture
+def module(monkeypatch):
+    monkeypatch.syspath_prepend(EXPERIMENTS)
+    return importlib.import_module
+
+
+def test_every_published_row_has_a_system_with_a_valid_recipe(module):
+    published = tomllib.loads((EXPERIMENTS / "published.toml").read_text())
+    known = {"comif": module("comif").systems("llama", "comet", True), "kat": module("kat").systems(None)}
+    for paper, systems in known.items():
+        assert {name for table in published[paper] for name in table["rows"]} == set(systems)
+        assert all(load_recipe(system.recipe, system.settings) for system in systems.values())
+
+
+def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_path, monkeypatch):
+    running, settings = module("running"), tiny.settings("bert", training__epochs=1, training__clean=False)
+    systems = {name: running.System(name, settings, "a tiny BERT") for name in ("cdial-gpt", "kat")}
+    data = running.Data("talks", dialogues(10, CHINESE), {"dailydialog": dialogues(3, CHINESE)})
+
+    def run(*options):
+        folders = ["--results", str(tmp_path / "results"), "--models", str(tmp_path / "models")]
+        experiment = running.Experiment("kat", running.parser("").parse_args([*folders, *options]))
+        experiment.run(data, systems)
+        return experiment
+
+    assert run("--only", "kat").result("dailydialog", "cdial-gpt") is None
+    experiment = run()
+    monkeypatch.setattr(rejoinder, "evaluate", lambda *_, **__: pytest.fail("A finished row ran again."))
+    run()
+    with pytest.raises(SystemExit, match="other settings"):
+        run("--limit", "2")
+
+    lines = module("tables").write_tables(experiment).read_text(encoding="utf-8").splitlines()
+    row = next(line for line in lines if line.startswith("| `kat`"))
+    ours, theirs = (
+        experiment.result("dailydialog", n)["figures"]["bleu1"]["value"] for n in ("kat", "cdial-gpt")
+    )
+    assert all(part in row for part in ("a tiny BERT", f"{ours:.2f} [", f"Δ {ours - theirs:+.2f}", "*28.78*"))
+    assert "not run" in next(line for line in lines if line.startswith("| `transformer-ed`"))
+
+
+@pytest.mark.parametrize(("curve", "step"), [([9, 5.2, 5, 5.1], 1), ([9, 7, 5], None), ([], None)])
+def test_convergence_is_not_claimed_for_a_run_that_is_still_improving(module, curve, step):
+    points = [CurvePoint(step=n, seconds=0, perplexity=p) for n, p in enumerate(curve)]
+    assert module("running").converged(TrainingRecord(curve=points)) == step
