@@ -151,7 +151,7 @@ class Decoding(Settings):
     echo_penalty: float = Field(default=1.0, ge=1)
     presence_penalty: float = Field(default=0, ge=-2, le=2)
     frequency_penalty: float = Field(default=0, ge=-2, le=2)
-    strength: float = Field(default=2.5, ge=0, le=10)
+    strength: float = Field(default=3.0, ge=0, le=10)
 
     def but(self, **changes: float | None) -> "Decoding":
         """These settings with some changed. None leaves a setting as it is."""

@@ -98,14 +98,29 @@ def test_guidance_extrapolates_but_promotes_nothing_implausible(model):
     vocabulary = model.contexts.layout.vocabulary
     planned, unplanned = np.full((2, vocabulary.size), -20, np.float32)
     planned[1:4], unplanned[1:4] = [-1, -2, -12], [-2, -1, -18]
-    assert Guide(vocabulary, 3, None)(planned, unplanned, [], "")[1:4].tolist() == [1, -4, -12]
+    assert Guide(vocabulary, 3, {"act": "ask"}, 64)(planned, unplanned, [], "")[1:4].tolist() == [1, -4, -12]
+
+
+def test_an_emotion_waits_for_the_answer_and_then_has_a_second_sentence_to_show_in(model):
+    vocabulary = model.contexts.layout.vocabulary
+    planned, unplanned = np.zeros((2, vocabulary.size), np.float32)
+    unplanned[[1, 2]] = -1, -9
+
+    def after(token, text):
+        guide = Guide(vocabulary, 3, {"emotion": "joy"}, 64)
+        assert guide(planned, unplanned, [], "")[1] == 0
+        return guide(planned, unplanned, [token], text)[[1, vocabulary.end]].tolist()
+
+    assert after(1, "Yes.") == [2, -np.inf]
+    assert after(2, "Hooray!") == after(1, "Yes. Quite.") == [2, 0]
 
 
 def test_a_reply_does_not_end_before_its_topic(model):
     vocabulary = model.contexts.layout.vocabulary
-    guide, flat = Guide(vocabulary, 2, "small town"), np.zeros(vocabulary.size, np.float32)
+    guide, flat = Guide(vocabulary, 2, {"topic": "small town"}, 64), np.zeros(vocabulary.size, np.float32)
     first, second = guide.topic
-    assert guide(flat, flat, [], "").argmax() == first
+    assert guide(flat, flat, [], "")[first] == 0
+    assert guide(flat, flat, [1], "Yes.").argmax() == first
     assert guide(flat, flat, [first], "small").argmax() == second
     assert guide(flat, flat, [first], "small")[vocabulary.end] == -np.inf
     assert guide(flat, flat, [first], "a small township")[vocabulary.end] == -np.inf

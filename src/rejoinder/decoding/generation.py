@@ -11,7 +11,7 @@ from rejoinder.decoding.steering import Echoes, Guide, mentions
 from rejoinder.decoding.types import Token
 from rejoinder.layout import Layout
 from rejoinder.phrases import Guesser, Phrases
-from rejoinder.recipe import TOPIC, Decoding
+from rejoinder.recipe import Decoding
 
 # Reading the weights for a pass takes about as long as this many more tokens in it.
 _PASS_TOKENS = 6
@@ -38,7 +38,7 @@ class Draft:
         request = context.request
         self.rng = np.random.default_rng(request.seed)
         self.limit = min(decoding.max_tokens, layout.capacity - len(context.ids) + 1)
-        self.guide = Guide(self.vocabulary, decoding.strength, request.plan.get(TOPIC))
+        self.guide = Guide(self.vocabulary, decoding.strength, request.plan, self.limit)
         self.banned = mentions(request.ban)
         self.echoes = Echoes(context.own_turns, context.prompt) if decoding.echo_penalty > 1 else None
         self.guesser = Guesser(phrases, context.ids, self.vocabulary.end)

@@ -2,47 +2,64 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 
 import numpy as np
 
 from rejoinder.decoding.runtime import Logits
+from rejoinder.recipe import EMOTION, TOPIC
 from rejoinder.vocabulary import Vocabulary, whole_word
 
 # Guidance may only promote tokens that have this share of the likeliest one's probability.
 _PLAUSIBLE = 0.01
 # In nats for each unit of strength: the lift of a topic's first token, and of each one after it.
 _TOPIC_START, _TOPIC_REST = 0.75, 3.0
-# A reply that has not reached its topic may end after this many tokens all the same.
-_TOPIC_PATIENCE = 32
+# A reply that has not yet followed its plan may end after this many tokens all the same.
+_PATIENCE = 40
+# A reply shows its emotion once its plan has made it this many nats likelier.
+_EMOTION_SHOWN = 6.0
+_ANSWER_TOKENS = 12
+_SENTENCE_END = re.compile("[.!?。！？]+")
 _ECHO_TOKENS = 4
 
 
 class Guide:
-    """Classifier-free guidance: moves the planned model's log-probabilities away from the unplanned one's."""
+    """Classifier-free guidance: moves the planned model's log-probabilities away from the unplanned one's.
 
-    def __init__(self, vocabulary: Vocabulary, strength: float, topic: str | None) -> None:
+    Guided from its first token, a reply ignores the last turn. So one with an emotion or a topic is not
+    pushed until its first sentence has answered. Call it once for each token of a reply of up to `limit`.
+    """
+
+    def __init__(self, vocabulary: Vocabulary, strength: float, plan: Mapping[str, str], limit: int) -> None:
         self.end, self.strength = vocabulary.end, strength
-        self.topic = vocabulary.encode(topic).ids if topic else []
+        self.topic = vocabulary.encode(plan[TOPIC]).ids if TOPIC in plan else []
         # The topic as the model can write it, which may be in lower case.
         self.mention = mentions([vocabulary.decode(self.topic)] if self.topic else [])
+        self.answer = min(_ANSWER_TOKENS, limit // 3) if plan.keys() & {EMOTION, TOPIC} else 0
+        self.unshown = _EMOTION_SHOWN if plan.get(EMOTION, "neutral") != "neutral" else 0.0
+        self.gains: Logits | None = None
 
     def __call__(self, planned: Logits, unplanned: Logits, said: Sequence[int], text: str) -> Logits:
-        shift = (self.strength - 1) * (planned - unplanned)
+        if self.gains is not None and self.unshown > 0:
+            self.unshown -= self.gains[said[-1]]
+        self.gains, sentences = planned - unplanned, len(_SENTENCE_END.findall(text))
+        answering = not sentences and len(said) < self.answer
+        shift = ((min(self.strength, 1) if answering else self.strength) - 1) * self.gains
         if self.strength > 1:
             implausible = planned < planned.max() + np.log(_PLAUSIBLE)
             shift[implausible] = np.minimum(shift[implausible], 0)
-        shift[self.end] = 0
-        if not self.mention:
-            return planned + shift
-        if self.mention.search(text):
+        unfinished = self.unshown > 0 and sentences < 2
+        if self.mention and self.mention.search(text):
             shift[self.topic[0]] = -self.strength
-        else:
+        elif self.mention:
+            unfinished = True
             begun = max(n for n in range(len(self.topic)) if list(said[len(said) - n :]) == self.topic[:n])
-            shift[self.topic[begun]] += self.strength * (_TOPIC_REST if begun else _TOPIC_START)
-            if len(said) < _TOPIC_PATIENCE and self.strength >= 1:
-                shift[self.end] = -np.inf
+            if answering and not begun:
+                shift[self.topic[0]] = -self.gains[self.topic[0]]
+            else:
+                shift[self.topic[begun]] += self.strength * (_TOPIC_REST if begun else _TOPIC_START)
+        shift[self.end] = -np.inf if unfinished and len(said) < _PATIENCE and self.strength >= 1 else 0
         return planned + shift
 
 
