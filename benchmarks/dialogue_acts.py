@@ -15,9 +15,8 @@ def main() -> None:
     model, talks = rejoinder.load(arguments.model), contexts(arguments.data, 40, 0)
     for act in (None, *model.info.classes["act"]):
         replies = model.reply(talks, seed=0, labels={"act": act})
-        print(
-            f"{act or 'undirected'}: {share(['?' in reply.text for reply in replies])}, as in {replies[0].text!r}"
-        )
+        asked = share(["?" in reply.text for reply in replies])
+        print(f"{act or 'undirected'}: {asked}, as in {replies[0].text!r}")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """Training and scoring the rows of a paper's tables. Whatever is finished is kept, so a run can go on."""
 
 import argparse
+import hashlib
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -14,6 +15,7 @@ from rejoinder.evaluation import Judges
 from rejoinder.files import replacing
 from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, TrainingRecord, read_info
 from rejoinder.recipe import load_recipe, parse_overrides
+from rejoinder.training.data import digest
 
 # Enough of the bootstrap's draws to give a paired difference its interval, in a small file.
 _DRAWS = 200
@@ -59,7 +61,6 @@ class Experiment:
         self.paper, self.arguments, self.judges = paper, arguments, judges
         name = f"{paper}-{arguments.minutes:g}-minutes" if arguments.minutes else f"{paper}-full"
         self.folder: Path = arguments.results or Path(__file__).with_name("results") / name
-        self.models: Path = arguments.models / self.folder.name
         self.folder.mkdir(parents=True, exist_ok=True)
 
     def run(self, data: Data, systems: Mapping[str, System]) -> None:
@@ -75,7 +76,7 @@ class Experiment:
                 }
                 if (done := self.result(test, name)) is None:
                     note(f"{name} on {test}")
-                    model = self._trained(self.models / f"{data.name}-{name}", data, system.recipe, settings)
+                    model = self._trained(name, data, system.recipe, settings)
                     result = {"terms": terms, "stand_in": system.stand_in, **self._scored(model, dialogues)}
                     with replacing(self._path(test, name)) as scratch:
                         scratch.write_text(json.dumps(result, separators=(",", ":")) + "\n", encoding="utf-8")
@@ -91,12 +92,13 @@ class Experiment:
     def _path(self, test: str, name: str) -> Path:
         return self.folder / f"{test}-{name}.json"
 
-    def _trained(self, folder: Path, data: Data, recipe: str, settings: Mapping[str, Any]) -> Path:
+    def _trained(self, name: str, data: Data, recipe: str, settings: Mapping[str, Any]) -> Path:
+        """The folder is named by all that went into the model, so that a stale one is never taken."""
+        minutes = self.arguments.minutes
+        terms = hashlib.sha256(repr((digest(data.train), load_recipe(recipe, settings), minutes)).encode())
+        folder = self.arguments.models / f"{data.name}-{name}-{terms.hexdigest()[:8]}"
         if (folder / CHECKPOINT_FILE).exists() or not (folder / INFO_FILE).exists():
-            minutes = self.arguments.minutes
             rejoinder.fit(data.train, folder, recipe=recipe, settings=settings, minutes=minutes, resume=True)
-        elif read_info(folder).recipe.training != load_recipe(recipe, settings).training:
-            raise SystemExit(f"{folder} was trained with other settings. Give another --models.")
         return folder
 
     def _scored(self, folder: Path, dialogues: Sequence[Dialogue]) -> Result:

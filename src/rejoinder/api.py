@@ -12,7 +12,7 @@ from rejoinder.decoding.model import Model
 from rejoinder.dialogue import Dialogue, Persona, ReadOptions, clean, read, read_persona
 from rejoinder.dialogue.types import checked
 from rejoinder.errors import RejoinderError
-from rejoinder.info import CHECKPOINT_FILE, read_info
+from rejoinder.info import CHECKPOINT_FILE, STARTER, read_info
 from rejoinder.language import Language, detect_language
 from rejoinder.loading import find, is_exported, load
 from rejoinder.recipe import Recipe, changed, load_recipe
@@ -104,7 +104,8 @@ def choose_recipe(
     # The revision belongs to the backbone that the recipe named.
     other = {"backbone": {"name": str(backbone), "revision": None}} if backbone else {}
     overrides = other | dict(settings or {})
-    if parent and not name:
+    # The starter's own recipe is that of its last, short pass.
+    if parent and parent != STARTER and not name:
         return changed(read_info(parent).recipe.model_dump(), overrides, f"The recipe of {parent}")
     return load_recipe(name or ("default-zh" if language == "zh" else "default"), overrides)
 

@@ -82,6 +82,7 @@ class Layout:
         self.vocabulary = vocabulary
         self.settings = recipe.layout
         self.graph_turns = recipe.graph.turns
+        self.shares_windows = recipe.baseline is None
         self.capacity = capacity
         self.reply_room = min(256, capacity // 4)
 
@@ -164,7 +165,12 @@ class Layout:
         windows = []
         # The opening turn is all that could be both cut as history and whole as a reply in one window.
         opening_is_cut = bool(messages) and self.render(messages, range(1), prompt, side)[1][0].skipped
-        for _, group in groupby(replies, lambda index: firsts[index] if index or not opening_is_cut else -1):
+
+        def shared(index: int) -> int:
+            """A baseline reads each reply's context anew, so nothing is gained by a long window."""
+            return firsts[index] if self.shares_windows and (index or not opening_is_cut) else -1 - index
+
+        for _, group in groupby(replies, shared):
             *earlier, last = group
             ids, turns = self.render(messages, range(firsts[last], last), prompt, side)
             start = len(ids)

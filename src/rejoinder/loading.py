@@ -35,12 +35,12 @@ def load(folder: str | Path | None = None, runtime: str | None = None) -> Model:
     if is_exported(folder):
         if runtime == "torch":
             raise RejoinderError(f"{folder} is an exported model, which runs on ONNX Runtime alone.")
-        return _on_onnx(name, folder, threads)
+        return _on_onnx(folder, folder, threads)
     if runtime != "torch" and (build := _build_folder(folder)).exists():
         with suppress(OSError):  # The cache may be read-only.
             os.utime(build)
         try:
-            return _on_onnx(name, build, threads)
+            return _on_onnx(folder, build, threads)
         except RejoinderError:
             shutil.rmtree(build)  # Something has damaged it, and it can be made again.
 
@@ -59,11 +59,11 @@ def load(folder: str | Path | None = None, runtime: str | None = None) -> Model:
         for abandoned in build.parent.glob(".partial-*"):
             shutil.rmtree(abandoned)
         if not build.exists():
-            write_export(info, network, Phrases.load(folder), build)
+            write_export(info, network, Phrases(), build)
         for old in sorted(build.parent.glob("[!.]*"), key=lambda path: -path.stat().st_mtime)[_BUILDS_KEPT:]:
             shutil.rmtree(old)
     del network
-    return _on_onnx(name, build, threads)
+    return _on_onnx(folder, build, threads)
 
 
 def export(folder: str | Path | None, output: str | Path) -> None:
@@ -92,11 +92,11 @@ def is_exported(folder: Path) -> bool:
     return (folder / RUNTIME_FILE).exists() and not (folder / WEIGHTS_FILE).exists()
 
 
-def _on_onnx(name: str, folder: Path, threads: int) -> Model:
+def _on_onnx(folder: Path, graphs: Path, threads: int) -> Model:
     from rejoinder.decoding.onnx_runtime import OnnxRuntime
 
-    runtime = OnnxRuntime(info := read_info(folder), folder, threads)
-    return Model(name, info, runtime.layout, runtime, Phrases.load(folder))
+    runtime = OnnxRuntime(info := read_info(graphs), graphs, threads)
+    return Model(folder.resolve().name, info, runtime.layout, runtime, Phrases.load(folder))
 
 
 def _build_folder(folder: Path) -> Path:

@@ -18,8 +18,8 @@ Guess = tuple[int, float]
 """A token, and the chance that it comes next."""
 
 _LONGEST = 4
-# What a single dialogue says is a poor guess, and is nobody else's business.
-_LEAST_DIALOGUES = 2
+# Phrases can be read back from the table, and what few dialogues say may be private.
+_LEAST_DIALOGUES = 3
 _LEAST_CHANCE = 0.1
 _MOST_PHRASES = 60_000
 # The chance that a reply goes on as its context did, after repeating one, two, or three of its tokens.

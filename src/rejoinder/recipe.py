@@ -1,6 +1,7 @@
 """Recipes: the settings that make a system, read from TOML and checked before any work."""
 
 import difflib
+import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -226,6 +227,26 @@ class Recipe(Settings):
     def directed_factors(self) -> list[str]:
         """The factors that a plan may name."""
         return [factor.name for factor in self.label_factors if factor.direct and self.training.plan_share]
+
+
+def pinned(recipe: Recipe, revision: str | None) -> Recipe:
+    """The recipe with its models fixed, so that the result loads the same from any folder on any day."""
+
+    def anchored(name: str) -> str:
+        return os.path.realpath(name) if Path(name).is_dir() else name
+
+    graph = {key: anchored(getattr(recipe.graph, key)) for key in ("encoder", "encoder_zh")}
+    backbone = {"name": anchored(recipe.backbone.name), "revision": revision}
+    baseline = recipe.baseline
+    if baseline and baseline.commonsense:
+        baseline = baseline.model_copy(update={"commonsense": anchored(baseline.commonsense)})
+    return recipe.model_copy(
+        update={
+            "baseline": baseline,
+            "backbone": recipe.backbone.model_copy(update=backbone),
+            "graph": recipe.graph.model_copy(update=graph),
+        }
+    )
 
 
 def suggest(wrong: str, known: Iterable[str]) -> str:

@@ -3,9 +3,11 @@
 import pytest
 from tiny import CHINESE, ENGLISH, dialogue
 
+from rejoinder import Dialogue, Message
 from rejoinder.decoding import generation
 from rejoinder.decoding.types import Request
 from rejoinder.phrases import Guesser, Phrases
+from rejoinder.training.data import count_phrases
 
 END = 0
 
@@ -42,3 +44,13 @@ def test_phrases_come_from_several_dialogues_and_survive_saving(tmp_path):
     assert guess([5], 0.3, 1) == [6]
     assert guess([8], 0.1, 6) == []
     assert guess([1, 2], 0.1, 6) == [3, 4]
+
+
+def test_copies_of_a_dialogue_and_turns_with_numbers_give_no_phrases(tiny):
+    def phrases(texts):
+        talks = [Dialogue([Message("user", asked), Message("assistant", said)]) for asked, said in texts]
+        return count_phrases(talks, tiny.network("plain")[1].layout.vocabulary, Phrases()).table
+
+    assert phrases([(asked, "I bake bread.") for asked in "abc"])
+    assert not phrases([("a", "I bake bread.")] * 9)
+    assert not phrases([(asked, "Ring 555 0100.") for asked in "abc"])

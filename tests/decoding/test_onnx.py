@@ -143,3 +143,16 @@ def test_a_retrained_model_is_built_again_and_other_backbones_run_on_torch(tiny,
     assert not isinstance(rejoinder.load(other, "auto").runtime, OnnxRuntime)
     with pytest.raises(RejoinderError, match="gemma2 backbones"):
         rejoinder.export(other, tmp_path / "out")
+
+
+@pytest.mark.parametrize("kind", ["mistral", "qwen2", "qwen3"])
+def test_llamas_relatives_stay_near_the_float_model(tiny, tmp_path, kind):
+    folder, requests = saved(tiny, tmp_path, "plain", kind), [Request(dialogue(n), n) for n in (1, 5)]
+    ours, theirs = (distributions(rejoinder.load(folder, way), requests)[0] for way in ("onnx", "torch"))
+    assert (np.exp(theirs) * (theirs - ours)).sum(-1).mean() < 0.01
+
+
+def test_a_model_whose_folder_is_gone_still_answers_several_at_once(exported, tmp_path):
+    model = rejoinder.load(shutil.copytree(exported, tmp_path / "copy"), "auto")
+    shutil.rmtree(tmp_path / "copy")
+    assert all(reply.tokens for reply in model.reply(dialogues(2), min_tokens=3, max_tokens=3))

@@ -31,3 +31,7 @@ def test_a_repeated_ngram_is_banned_and_a_repeated_token_lowered():
     logits = np.zeros(5, dtype=np.float32)
     discourage_repeats(logits, [0, 1, 2, 3, 0, 1], Decoding(no_repeat_ngram=3, repeat_penalty=2))
     assert np.exp(logits).tolist() == pytest.approx([0.5, 0.5, 0, 0.5, 1])
+
+
+def test_a_vanishing_nucleus_is_the_likeliest_token():
+    assert sample(np.array([0, 90, 1], np.float32), Decoding(top_p=1e-9), np.random.default_rng(0)) == 1

@@ -65,6 +65,7 @@ def trained(tiny, tmp_path_factory):
     rejoinder.write(unlabelled, root / "unlabelled.jsonl")
     timed = {"data": str(root / "unlabelled.jsonl"), "steps": 10**6, "minutes": 0.13}
     jobs = [job(tiny, root, name, **run) for name, run in RUNS.items()]
+    jobs.append(job(tiny, root, "halved", "default", training__shard=True, training__precision="bfloat16"))
     (root / "train.py").write_text(PROGRAM)
     launch = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     done = subprocess.run(
@@ -101,3 +102,10 @@ def test_a_timed_run_ends_in_step_and_shares_out_its_labelling(trained):
     assert 0 < read_info(trained / "timed").training.steps < 10**6
     first, second = (json.loads((trained / f"labelled-{rank}.json").read_text()) for rank in (0, 1))
     assert first and second and len({*first, *second}) == len(first) + len(second)
+
+
+def test_a_sharded_run_learns_alike_in_bfloat16(trained):
+    halved, whole = (
+        read_info(trained / name).training.curve[-1].perplexity for name in ("halved", "sharded")
+    )
+    assert halved != whole == pytest.approx(halved, rel=0.01)

@@ -16,6 +16,7 @@ from rejoinder.recipe import Decoding
 # These bound memory: the cache of one batch, the logits of one round, and the tokens laid out ahead.
 _BATCH_TOKENS = 12_000
 _BATCH_REPLIES = 256
+_BASELINE_REPLIES = 16
 _SCORED_TOKENS = 384
 _REQUESTS_AHEAD = 4096
 
@@ -32,7 +33,8 @@ def answer(
     """Results by their request's index, a batch at a time. What `known` has read is not read again."""
 
     def load(family: Family) -> float:
-        return max(len(family) / _BATCH_REPLIES, max(len(c.ids) for _, c in family) / _BATCH_TOKENS)
+        most = _BASELINE_REPLIES if contexts.info.recipe.baseline else _BATCH_REPLIES
+        return max(len(family) / most, max(len(c.ids) for _, c in family) / _BATCH_TOKENS)
 
     for ahead in fill(enumerate(requests), lambda _: 1, _REQUESTS_AHEAD):
         families: dict[tuple[int, ...], Family] = defaultdict(list)

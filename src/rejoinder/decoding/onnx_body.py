@@ -9,6 +9,7 @@ from weakref import ref
 import numpy as np
 from numpy.typing import NDArray
 from onnxruntime import InferenceSession, IOBinding
+from onnxruntime.capi.onnxruntime_pybind11_state import NoSuchFile
 
 from rejoinder.decoding.pool import Growth, Pool, PooledThread, Work, by_pool
 from rejoinder.grouping import fill
@@ -44,9 +45,12 @@ class Body:
         self.width = first["states"].shape[1]
 
     @cached_property
-    def lanes(self) -> "_Lanes":
-        """Opened at need, as it holds the weights a second time."""
-        return _Lanes(self.open_graph("lanes"), [self._store(2) for _ in range(LANES)])
+    def lanes(self) -> "_Lanes | None":
+        """Opened at need, as it holds the weights a second time. The cache may have dropped the file."""
+        try:
+            return _Lanes(self.open_graph("lanes"), [self._store(2) for _ in range(LANES)])
+        except NoSuchFile:
+            return None
 
     def states(self, thread: PooledThread, start: int, end: int | None = None) -> Array:
         return thread.pool.store.states[thread.slots[start:end]]
@@ -61,7 +65,7 @@ class Body:
             for part in fill(group, lambda item: len(item[1]), _PASS_TOKENS):
                 for at in range(0, max(len(new) for _, new in part), _PASS_TOKENS):
                     self._read([[(t, new[at : at + _PASS_TOKENS]) for t, new in part if len(new) > at]])
-        for several in fill(light, lambda _: 1, LANES):
+        for several in fill(light, lambda _: 1, LANES if len(light) > 1 and self.lanes else 1):
             self._read(several)
 
     def _begin(self, thread: PooledThread, new: list[int]) -> list[int]:
@@ -84,10 +88,10 @@ class Body:
             "ids": np.array([[token for _, new in work for token in new]], np.int64),
             "positions": np.array([[len(t.ids) + i for t, new in work for i in range(len(new))]], np.int64),
         }
-        if len(growths) == 1:
-            _run(self.session, growths[0].pool.store.binding, inputs | _place(growths[0].mask()), states)
-        else:
+        if len(growths) > 1 and self.lanes:
             self.lanes.run(growths, inputs, states)
+        else:
+            _run(self.session, growths[0].pool.store.binding, inputs | _place(growths[0].mask()), states)
         for growth in growths:
             growth.pool.store.states[growth.first : growth.end], states = np.split(states, [growth.size])
             growth.commit()
@@ -139,6 +143,7 @@ class _Lanes:
             for lane, (store, mask) in enumerate(zip(stores, masks, strict=True)):
                 inputs |= _place(mask, f"/{lane}")
                 if self.bound[lane]() is not store:
+                    self.bound[lane] = lambda: None  # Ctrl-C may leave it half bound.
                     _bind_cache(self.binding, store.cache, f"/{lane}")
                     self.bound[lane] = ref(store)
             _run(self.session, self.binding, inputs, states)

@@ -54,7 +54,7 @@ class OnnxRuntime(PooledRuntime):
         self.recipe = info.recipe
         described = read_versioned(folder / RUNTIME_FILE, RuntimeInfo)
         try:
-            self._open(folder, described, threads)
+            self._open(folder.resolve(), described, threads)
         except Exception as error:  # Neither tokenizers nor ONNX Runtime has a narrower base class.
             raise damaged(folder, error) from error
 

@@ -41,7 +41,7 @@ def sample(logits: Logits, decoding: Decoding, rng: np.random.Generator) -> int:
         weights[np.argpartition(weights, -decoding.top_k)[: -decoding.top_k]] = 0
     total = weights.sum()
     # Tokens under this floor weigh less than 1 - p together, so none is in the nucleus: skip sorting them.
-    kept = np.flatnonzero(weights > (1 - decoding.top_p) * total / len(weights))
+    kept = np.flatnonzero(weights > min((1 - decoding.top_p) * total / len(weights), 0.5))
     if decoding.top_p < 1:
         kept = kept[np.argsort(-weights[kept], kind="stable")]
         kept = np.sort(kept[: np.searchsorted(weights[kept].cumsum(), decoding.top_p * total) + 1])

@@ -1,6 +1,7 @@
 """Beginning a run from a trained model, its parent: the packaged starter, or one that the user names."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
 from safetensors import SafetensorError
@@ -9,7 +10,7 @@ from safetensors.torch import load_file
 from rejoinder.errors import RejoinderError
 from rejoinder.info import STARTER, WEIGHTS_FILE, ModelInfo, damaged, read_info
 from rejoinder.model.network import Network
-from rejoinder.recipe import Recipe
+from rejoinder.recipe import Recipe, pinned
 
 
 def resolved(recipe: Recipe, bare: bool, named: Path | None = None) -> tuple[Recipe, Path | None]:
@@ -32,12 +33,13 @@ def resolved(recipe: Recipe, bare: bool, named: Path | None = None) -> tuple[Rec
 
 
 def _fits(parent: Recipe, child: Recipe) -> bool:
-    free = {"revision", "dropout"}
-    return (
-        parent.backbone.model_dump(exclude=free) == child.backbone.model_dump(exclude=free)
-        and child.backbone.revision in (None, parent.backbone.revision)
-        and parent.baseline == child.baseline
-    )
+    def shape(recipe: Recipe) -> dict[str, Any]:
+        free = {"revision", "dropout", "diversity_weight"}
+        return pinned(recipe, None).model_dump(
+            include={"backbone", "baseline"}, exclude={"backbone": free, "baseline": free}
+        )
+
+    return shape(parent) == shape(child) and child.backbone.revision in (None, parent.backbone.revision)
 
 
 def inherit(info: ModelInfo, parent: Path) -> None:
@@ -57,9 +59,12 @@ def copy_parent(network: Network, info: ModelInfo, parent: Path) -> None:
         factors = [(f.name, f.adapt) for f in model.recipe.factors[: len(theirs.recipe.factors)]]
         return factors, model.encoder, model.recipe.graph.width, model.recipe.graph.heads
 
+    def block(model: ModelInfo) -> object:
+        return model.recipe.keywords and model.recipe.keywords.model_dump(include={"mask", "layers", "heads"})
+
     taken: tuple[str, ...] = ("backbone.", "baseline.")
     taken += ("graph.", "adaptation.") if graph(theirs) == graph(info) else ()
-    taken += ("keyword_",) if theirs.recipe.keywords == info.recipe.keywords else ()
+    taken += ("keyword_",) if block(theirs) == block(info) else ()
     parameters = network.trained_parameters()
     try:
         for name, weights in load_file(parent / WEIGHTS_FILE).items():

@@ -2,11 +2,12 @@
 
 import hashlib
 import random
+import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from rejoinder.dialogue.types import Dialogue
+from rejoinder.dialogue import Dialogue, fingerprint
 from rejoinder.errors import RejoinderError
 from rejoinder.grouping import fill
 from rejoinder.labeling import KINDS, Labeller
@@ -19,6 +20,7 @@ from rejoinder.vocabulary import Vocabulary
 _COUNTED_MESSAGES = 20_000
 # Counting these takes about a second.
 _PHRASE_TOKENS = 150_000
+_PHRASE_TURNS = 30
 _PHRASE_CHARACTERS = 400
 
 
@@ -79,16 +81,16 @@ def find_classes(recipe: Recipe, dialogues: Sequence[Dialogue], labeller: Labell
 
 
 def count_phrases(dialogues: Sequence[Dialogue], vocabulary: Vocabulary, inherited: Phrases) -> Phrases:
-    """From the first replies of dialogues drawn from all over the data."""
+    """From dialogues drawn from all over the data. Numbers and addresses may be private, so are left out."""
 
     def replies(dialogue: Dialogue) -> list[list[int]]:
-        texts = (
-            dialogue.messages[turn].content[:_PHRASE_CHARACTERS] for turn in dialogue.learnt_turns()[:30]
-        )
-        return [[*vocabulary.encode(text).ids, vocabulary.end] for text in texts]
+        turns = dialogue.learnt_turns()[:_PHRASE_TURNS]
+        texts = (dialogue.messages[turn].content[:_PHRASE_CHARACTERS] for turn in turns)
+        return [[*vocabulary.encode(t).ids, vocabulary.end] for t in texts if not re.search(r"[\d@]", t)]
 
-    drawn = map(replies, random.Random(0).sample(dialogues, len(dialogues)))
-    return Phrases.counted(next(fill(drawn, lambda some: sum(map(len, some)), _PHRASE_TOKENS)), inherited)
+    drawn = ((dialogue, replies(dialogue)) for dialogue in random.Random(0).sample(dialogues, len(dialogues)))
+    enough = next(fill(drawn, lambda pair: sum(map(len, pair[1])), _PHRASE_TOKENS))
+    return Phrases.counted({fingerprint(dialogue): ids for dialogue, ids in enough}.values(), inherited)
 
 
 def check_fit(dialogues: Sequence[Dialogue], layout: Layout, backbone: str) -> None:

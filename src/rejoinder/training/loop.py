@@ -62,7 +62,7 @@ class Trainer:
         self.team = Team()
         bfloat16 = uses_bfloat16(self.settings.precision, self.team.device)
         if self.settings.shard and self.team.size > 1:
-            self.team.shard(network.backbone)
+            self.team.shard(network.backbone, bfloat16)
         elif bfloat16:
             halve_frozen(network.backbone)
         network.to(self.team.device)
@@ -255,6 +255,7 @@ class Trainer:
         tensors = run_tensors(self.network, self.optimizer, self.best)
         if self.team.leads:
             save_checkpoint(self.folder / CHECKPOINT_FILE, self.state, tensors)
+        self.team.wait()
 
     def _save(self) -> None:
         self._update_record()

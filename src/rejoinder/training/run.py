@@ -1,6 +1,5 @@
 """From dialogues and a recipe to a model folder."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,7 +17,7 @@ from rejoinder.model.backbone import Backbone
 from rejoinder.model.network import Network
 from rejoinder.model.storage import save_model
 from rejoinder.phrases import Phrases
-from rejoinder.recipe import Recipe
+from rejoinder.recipe import Recipe, pinned
 from rejoinder.training.checkpoint import RunState, read_state
 from rejoinder.training.continuing import copy_parent, inherit
 from rejoinder.training.data import check_fit, count_phrases, digest, find_classes, first_replies, hold_out
@@ -63,9 +62,9 @@ def run(job: Job) -> None:
     labeller = Labeller(job.language, **recipe.labeling.model_dump())
     if state is None:
         classes = find_classes(recipe, dialogues, labeller)
-        pinned = _pinned(recipe, backbone.revision)
+        fixed = pinned(recipe, backbone.revision)
         state = RunState(
-            info=ModelInfo(recipe=pinned, language=job.language, classes=classes, training=record),
+            info=ModelInfo(recipe=fixed, language=job.language, classes=classes, training=record),
             replaces_model=(job.folder / INFO_FILE).exists(),
         )
         if job.parent:
@@ -112,26 +111,6 @@ def _divide(job: Job, minutes: float | None) -> tuple[list[Dialogue], list[Dialo
     return hold_out(usable, replies) if job.valid is None else (usable, first_replies(job.valid, replies))
 
 
-def _pinned(recipe: Recipe, revision: str | None) -> Recipe:
-    """The recipe with its models fixed, so that the result loads the same from any folder on any day."""
-
-    def anchored(name: str) -> str:
-        return os.path.realpath(name) if Path(name).is_dir() else name
-
-    graph = {key: anchored(getattr(recipe.graph, key)) for key in ("encoder", "encoder_zh")}
-    backbone = {"name": anchored(recipe.backbone.name), "revision": revision}
-    baseline = recipe.baseline
-    if baseline and baseline.commonsense:
-        baseline = baseline.model_copy(update={"commonsense": anchored(baseline.commonsense)})
-    return recipe.model_copy(
-        update={
-            "baseline": baseline,
-            "backbone": recipe.backbone.model_copy(update=backbone),
-            "graph": recipe.graph.model_copy(update=graph),
-        }
-    )
-
-
 def _resumed(job: Job, record: TrainingRecord) -> RunState | None:
     path = job.folder / CHECKPOINT_FILE
     if not path.exists():
@@ -141,7 +120,7 @@ def _resumed(job: Job, record: TrainingRecord) -> RunState | None:
     then = state.info.training
     same = {
         "data": then.data == record.data,
-        "recipe": state.info.recipe == _pinned(job.recipe, state.info.recipe.backbone.revision),
+        "recipe": state.info.recipe == pinned(job.recipe, state.info.recipe.backbone.revision),
         "--seed": then.seed == record.seed,
         "--minutes or --steps": then.limits == record.limits,
     }

@@ -50,19 +50,23 @@ class Team:
             for message, labels in zip(lacking[rank :: self.size], found, strict=True):
                 message.labels.update(labels)
 
-    def shard(self, backbone: Backbone) -> None:
+    def shard(self, backbone: Backbone, bfloat16: bool) -> None:
         """FSDP: each process keeps a part of every decoder block, and fetches the rest while it runs."""
         from torch.distributed.device_mesh import init_device_mesh
-        from torch.distributed.fsdp import fully_shard
+        from torch.distributed.fsdp import MixedPrecisionPolicy, fully_shard
 
         # Other backbones run once a sequence, and so not equally often in every process.
         if not backbone.shares_passes:
             raise RejoinderError(f"{backbone.settings.name} cannot be sharded. Unset training.shard.")
         body, mesh = backbone.lm.base_model, init_device_mesh(self.device.type, (self.size,))
+        # Autocast's own copies of the gathered weights would all be kept for the backward pass.
+        policy = MixedPrecisionPolicy(
+            torch.bfloat16 if bfloat16 else None, torch.float32, cast_forward_inputs=False
+        )
         for block in [m for m in body.modules() if type(m).__name__ in backbone.lm._no_split_modules]:
             # The output layer may share the embeddings' weights, and runs outside the body.
             if not any(isinstance(layer, nn.Embedding) for layer in block.modules()):
-                fully_shard(block, mesh=mesh)
+                fully_shard(block, mesh=mesh, mp_policy=policy)
         fully_shard(body, mesh=mesh, ignored_params={p for p in body.parameters() if not is_sharded(p)})
 
     def average_gradients(self, parameters: Iterable[nn.Parameter]) -> None:
