@@ -1,5 +1,7 @@
 """The exported backbone, and the cache that it writes in place."""
 
+import math
+import mmap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -120,7 +122,9 @@ class Body:
             thread.move(home, np.searchsorted(slots, thread.slots))
 
     def _store(self, slots: int) -> Store:
-        cache = np.zeros((self.halves, 1, self.heads, slots, self.head_width), np.float32)
+        # Pages of its own, so that unused slots take no memory and a freed pool's goes back to the system.
+        shape = (self.halves, 1, self.heads, slots, self.head_width)
+        cache = np.ndarray(shape, np.float32, mmap.mmap(-1, 4 * math.prod(shape), access=mmap.ACCESS_COPY))
         _bind_cache(binding := self.session.io_binding(), cache)
         return Store(cache, np.zeros((slots, self.width), np.float32), binding)
 
