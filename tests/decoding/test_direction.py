@@ -111,7 +111,7 @@ def test_an_emotion_waits_for_the_answer_and_then_has_a_second_sentence_to_show_
         assert guide(planned, unplanned, [], "")[1] == 0
         return guide(planned, unplanned, [token], text)[[1, vocabulary.end]].tolist()
 
-    assert after(1, "Yes.") == [2, -np.inf]
+    assert after(1, "Yes.") == [2, -40]
     assert after(2, "Hooray!") == after(1, "Yes. Quite.") == [2, 0]
 
 

@@ -26,7 +26,7 @@ def test_a_classifier_scores_as_in_transformers_pipeline(save_bert, problem):
 def test_labels_reach_their_own_threshold_likeliest_first(save_bert, tmp_path, monkeypatch):
     folder = save_bert(BertForSequenceClassification, id2label=LABELS)
     rows = np.array([[0.6, 0.8, 0.7], [0.4, 0.1, 0.25], [0.1, 0.3, 0.1]])
-    monkeypatch.setattr(HubClassifier, "probabilities", lambda self, texts: rows)
+    monkeypatch.setattr(HubClassifier, "probabilities", lambda self, texts, persist: rows)
     (file := tmp_path / "thresholds.json").write_text(json.dumps({"cross": 0.9, "glad": 0.2}))
     assert EmotionLabeller("en", folder, file)(["a", "b", "c"]) == [["glad", "calm"], ["glad"], ["cross"]]
 

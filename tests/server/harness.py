@@ -76,9 +76,10 @@ class Puppet:
         if self.failure:
             raise self.failure
         rows = self.runtime.logits(threads, counts)
-        if self.script:
-            ends = [len(thread.ids) - self.starts[thread] + 1 for thread in threads]
-            places = [at for end, count in zip(ends, counts, strict=True) for at in range(end - count, end)]
+        ends = [len(thread.ids) - self.starts[thread] + 1 for thread in threads]
+        places = [at for end, count in zip(ends, counts, strict=True) for at in range(end - count, end)]
+        # A reply that is only scored was read before it was started, and keeps the model's logits.
+        if self.script and min(places) >= 0:
             rows = np.full_like(rows, -1000)
             rows[range(len(rows)), np.take(self.script, places, mode="clip")] = 0
         return rows

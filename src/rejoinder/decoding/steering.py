@@ -19,6 +19,8 @@ _TOPIC_START, _TOPIC_REST = 0.75, 3.0
 _PATIENCE = 40
 # A reply shows its emotion once its plan has made it this many nats likelier.
 _EMOTION_SHOWN = 6.0
+# Until then its end is this many nats less likely: all but forbidden, unless there is nothing else to say.
+_RELUCTANCE = 40.0
 _ANSWER_TOKENS = 12
 _SENTENCE_END = re.compile("[.!?。！？]+")
 _ECHO_TOKENS = 4
@@ -49,17 +51,17 @@ class Guide:
         if self.strength > 1:
             implausible = planned < planned.max() + np.log(_PLAUSIBLE)
             shift[implausible] = np.minimum(shift[implausible], 0)
-        unfinished = self.unshown > 0 and sentences < 2
+        ending = -_RELUCTANCE if self.unshown > 0 and sentences < 2 else 0.0
         if self.mention and self.mention.search(text):
             shift[self.topic[0]] = -self.strength
         elif self.mention:
-            unfinished = True
+            ending = -np.inf
             begun = max(n for n in range(len(self.topic)) if list(said[len(said) - n :]) == self.topic[:n])
             if answering and not begun:
                 shift[self.topic[0]] = -self.gains[self.topic[0]]
             else:
                 shift[self.topic[begun]] += self.strength * (_TOPIC_REST if begun else _TOPIC_START)
-        shift[self.end] = -np.inf if unfinished and len(said) < _PATIENCE and self.strength >= 1 else 0
+        shift[self.end] = ending if len(said) < _PATIENCE and self.strength >= 1 else 0
         return planned + shift
 
 
