@@ -1,7 +1,7 @@
 """The `Runtime` that runs an exported folder on ONNX Runtime, with 8-bit weights and without torch."""
 
-from collections import OrderedDict, defaultdict
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,7 @@ from rejoinder.decoding.onnx_body import Array, Body
 from rejoinder.decoding.pool import PooledRuntime, PooledThread
 from rejoinder.decoding.runtime import Forecast, Logits, Opening
 from rejoinder.info import RUNTIME_FILE, ModelInfo, RuntimeInfo, damaged, read_versioned
+from rejoinder.labeling.cache import RecentVectors
 from rejoinder.layout import Layout, Situation, span_places
 from rejoinder.vocabulary import LineVocabulary, WordPieceVocabulary
 
@@ -72,7 +73,7 @@ class OnnxRuntime(PooledRuntime):
             self.encoder = _Graph(folder / "encoder.onnx", ["ids"], threads)
             self.graph = _Graph(folder / "graph.onnx", ["turns", "facts"], 1)
             self.empty = load_file(folder / "empty.safetensors")
-            self._vectors: OrderedDict[str, Array] = OrderedDict()
+            self._vectors = RecentVectors()
         if settings := self.recipe.keywords:
             self.opener = _Graph(folder / "open.onnx", ["context", "positions"], threads)
             self.block = _Graph(folder / "block.onnx", ["states", *self.opener.outputs], threads)
@@ -86,17 +87,16 @@ class OnnxRuntime(PooledRuntime):
         self.body.keep(thread)
 
     def encode(self, texts: Sequence[str]) -> Array:
-        known = {text: vector for text in texts if (vector := self._vectors.pop(text, None)) is not None}
+        known = self._vectors.get(texts, self._encode, _REMEMBERED_SENTENCES)
+        return np.stack([known[text] for text in texts])
+
+    def _encode(self, texts: list[str]) -> Iterator[dict[str, Array]]:
         by_length: dict[int, dict[str, list[int]]] = defaultdict(dict)
-        for text in (text for text in texts if text not in known):
+        for text in texts:
             ids = self.sentences.encode(text.encode(errors="replace").decode()).ids or [0]
             by_length[len(ids)][text] = ids
         for batch in by_length.values():
-            known.update(zip(batch, self.encoder(np.array(list(batch.values()), np.int64))[0], strict=True))
-        self._vectors.update(known)
-        while len(self._vectors) > _REMEMBERED_SENTENCES:
-            self._vectors.popitem(last=False)
-        return np.stack([known[text] for text in texts])
+            yield dict(zip(batch, self.encoder(np.array(list(batch.values()), np.int64))[0], strict=True))
 
     def _forget(self, thread: PooledThread, count: int) -> None:
         thread.reply.memory = [np.ascontiguousarray(half[:, :-count]) for half in thread.reply.memory]

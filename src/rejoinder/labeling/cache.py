@@ -3,7 +3,8 @@
 import hashlib
 import os
 import sqlite3
-from collections.abc import Iterator, Mapping, Sequence
+from collections import OrderedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -29,6 +30,28 @@ def cache_folder() -> Path:
 
 def _digest(text: str) -> bytes:
     return hashlib.blake2b(text.encode(errors="surrogatepass"), digest_size=16).digest()
+
+
+class RecentVectors:
+    """The vectors of the texts that were asked for last, in memory."""
+
+    def __init__(self) -> None:
+        self._vectors: OrderedDict[str, np.ndarray] = OrderedDict()
+
+    def get(
+        self,
+        texts: Sequence[str],
+        compute: Callable[[list[str]], Iterable[Mapping[str, np.ndarray]]],
+        most: int,
+    ) -> dict[str, np.ndarray]:
+        """`compute` gives, in batches, those that are not known. `most` are remembered."""
+        known = {text: vector for text in texts if (vector := self._vectors.pop(text, None)) is not None}
+        for batch in compute([text for text in texts if text not in known]):
+            known |= batch
+        self._vectors.update(known)
+        while len(self._vectors) > most:
+            self._vectors.popitem(last=False)
+        return known
 
 
 class VectorStore:

@@ -2,7 +2,6 @@
 
 import threading
 from abc import ABC, abstractmethod
-from collections import OrderedDict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from rejoinder.hub import loading
-from rejoinder.labeling.cache import VectorStore
+from rejoinder.labeling.cache import RecentVectors, VectorStore
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -57,7 +56,7 @@ class FrozenModel(ABC):
         with loading(name, option):
             self.config = AutoConfig.from_pretrained(name, trust_remote_code=False)
             self._store = VectorStore(f"{type(self).__name__} {_identity(name)}")
-        self._memory: OrderedDict[str, np.ndarray] = OrderedDict()
+        self._memory = RecentVectors()
         self._lock = threading.Lock()
 
     @abstractmethod
@@ -83,13 +82,7 @@ class FrozenModel(ABC):
         return known
 
     def _from_memory(self, texts: list[str]) -> dict[str, np.ndarray]:
-        known = {text: self._memory.pop(text) for text in texts if text in self._memory}
-        for batch in self._compute([text for text in texts if text not in known]):
-            known |= batch
-        self._memory.update(known)
-        while len(self._memory) > MEMORY_TEXTS:
-            self._memory.popitem(last=False)
-        return known
+        return self._memory.get(texts, self._compute, MEMORY_TEXTS)
 
     def _compute(self, texts: list[str]) -> Iterator[dict[str, np.ndarray]]:
         if not texts:
