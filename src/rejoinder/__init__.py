@@ -10,7 +10,7 @@ if TYPE_CHECKING:
     from rejoinder.decoding.chat import Chat
     from rejoinder.decoding.model import Model
     from rejoinder.decoding.types import Reply
-    from rejoinder.dialogue import Dialogue, Message, Persona, read, write
+    from rejoinder.dialogue import Dialogue, Directed, Message, Persona, read, write
     from rejoinder.evaluation import evaluate, score
     from rejoinder.loading import export, load
 
@@ -20,7 +20,7 @@ _HOMES = {
     "decoding.chat": ("Chat",),
     "decoding.model": ("Model",),
     "decoding.types": ("Reply",),
-    "dialogue": ("Dialogue", "Message", "Persona", "read", "write"),
+    "dialogue": ("Dialogue", "Directed", "Message", "Persona", "read", "write"),
     "evaluation": ("evaluate", "score"),
     "loading": ("export", "load"),
 }
@@ -28,6 +28,7 @@ _HOMES = {
 __all__ = [
     "Chat",
     "Dialogue",
+    "Directed",
     "Message",
     "Model",
     "Persona",

@@ -47,10 +47,16 @@ class Situation:
 
 @dataclass(frozen=True)
 class Branch:
-    """A second copy of a window's reply number `reply`, under a plan. No other token sees its `ids`."""
+    """Another way to a window's reply number `reply`: a plan's `marker`, and the `target` that follows it."""
 
     reply: int
-    ids: list[int]
+    marker: list[int]
+    target: list[int]
+
+    @property
+    def ids(self) -> list[int]:
+        """No other token of the window sees these."""
+        return self.marker + self.target[:-1]
 
 
 @dataclass(frozen=True)
@@ -64,6 +70,10 @@ class Window:
     targets: list[list[int]]
     """For each reply, its text and one end token; without that token if the reply had to be cut."""
     branches: Sequence[Branch] = ()
+
+    @property
+    def all_targets(self) -> list[list[int]]:
+        return [*self.targets, *(branch.target for branch in self.branches)]
 
 
 def span_places(spans: Sequence[Span]) -> NDArray[np.int64]:

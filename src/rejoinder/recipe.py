@@ -4,6 +4,7 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -201,11 +202,17 @@ class Recipe(Settings):
 
     def rename_labels(self, dialogues: Iterable[Dialogue]) -> None:
         """Give the data's labels, in place, the names that this recipe's models have for them."""
-        for message in (
-            (m for dialogue in dialogues for m in dialogue.messages) if self.training.starter else ()
-        ):
+        if not self.training.starter:
+            return
+        for message in (m for dialogue in dialogues for m in dialogue.messages):
             if EMOTION in message.labels:
                 message.labels[EMOTION] = [_STARTER_EMOTIONS.get(e, e) for e in message.labels[EMOTION]]
+            message.directed = tuple(
+                replace(d, plan=d.plan | {EMOTION: _STARTER_EMOTIONS[d.plan[EMOTION]]})
+                if d.plan.get(EMOTION) in _STARTER_EMOTIONS
+                else d
+                for d in message.directed
+            )
 
     @property
     def label_factors(self) -> list[Factor]:

@@ -11,7 +11,7 @@ import torch
 from tiny import CHINESE, ENGLISH, dialogue
 from torch.testing import assert_close
 
-from rejoinder import Dialogue, Message, RejoinderError
+from rejoinder import Dialogue, Directed, Message, RejoinderError
 from rejoinder.decoding import describing
 from rejoinder.decoding.steering import Echoes, Guide
 from rejoinder.decoding.types import Request
@@ -39,7 +39,7 @@ def test_a_branch_is_learnt_as_it_is_decoded_and_seen_by_nothing_else(tiny, syst
     model, (info, network) = tiny.model(*SYSTEMS[system]), tiny.network(*SYSTEMS[system])
     talk, layout = dialogue(6, lines=CHINESE if info.language == "zh" else ENGLISH), network.layout
     [window] = layout.windows(talk, "assistant", [1, 3, 5])
-    branches = [Branch(n, layout.planned_marker(PLAN) + window.targets[n][:-1]) for n in (0, 1)]
+    branches = [Branch(n, layout.planned_marker(PLAN), window.targets[n]) for n in (0, 1)]
     plain, branched = (Objective(network)([w]) for w in (window, replace(window, branches=branches)))
     asked = [Request(talk, t, generate=False, score=(talk.messages[t].content,), plan=PLAN) for t in (1, 3)]
     decoded = sum(result.likelihoods[0].nll for result in model.run(asked))
@@ -57,6 +57,28 @@ def test_rare_labels_are_planned_more_often_and_only_for_the_speaker(tiny):
     ]
     assert set(chosen) <= {1, 3, 5}
     assert chosen.count(1) == 60 > 4 * chosen.count(3)
+
+
+def test_a_directed_version_is_learnt_under_its_plan_alone(tiny):
+    model, (info, network) = tiny.model(), tiny.network()
+    talk, text = dialogue(4), ENGLISH[5][0]
+    talk.messages[1].directed = (Directed(text, PLAN), Directed(text, {"act": "question"}))
+    [window] = network.layout.windows(talk, "assistant", [1])
+    planned = with_plans(window, network.layout, info.recipe, {})
+    plain, branched = (Objective(network)([w]) for w in (window, planned))
+    [result] = model.run([Request(talk, 1, generate=False, score=(text,), plan=PLAN)])
+    assert planned.ids == window.ids
+    assert branched.nll.item() == pytest.approx(plain.nll.item() + result.likelihoods[0].nll, rel=1e-4)
+
+
+def test_a_step_takes_a_few_of_many_directed_versions(tiny):
+    (info, network), talk = tiny.network(), dialogue(2)
+    talk.messages[1].directed = tuple(Directed("Yes. " * n, PLAN) for n in range(1, 9))
+    [window] = network.layout.windows(talk, "assistant", [1])
+    torch.manual_seed(0)
+    steps = [with_plans(window, network.layout, info.recipe, {}).branches for _ in range(20)]
+    assert {len(branches) for branches in steps} == {4}
+    assert len({len(branch.target) for branches in steps for branch in branches}) == 8
 
 
 def test_a_plan_changes_its_reply_and_leaves_no_trace(model):

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from rejoinder.dialogue import Dialogue, Message, Persona, ReadOptions, read, source, write
+from rejoinder.dialogue import Dialogue, Directed, Message, Persona, ReadOptions, read, source, write
 from rejoinder.dialogue.readers.placeholders import mend
 from rejoinder.errors import RejoinderError
 
@@ -138,6 +138,20 @@ def test_logs_account_for_everything(load):
     assert (corpus.skipped, [entry.places[0].number for entry in corpus.reasons]) == (1, [1, 2, 2])
 
 
+def test_directed_versions(load):
+    def line(directed):
+        return json.dumps({"messages": [{"role": "assistant", "content": "No.", "directed": directed}]})
+
+    good = [{"content": "No!", "emotion": ["anger"], "topic": []}], {"content": "No!", "emotion": "anger"}
+    bad = ["No!"], [{"content": "No!"}], [{"content": "No!", "emotion": ["anger", "fear"]}]
+    corpus = load("\n".join(map(line, good + bad)))
+    assert [d.messages[0].directed for d in corpus.dialogues] == [
+        (Directed("No!", {"emotion": "anger"}),)
+    ] * 2
+    assert corpus.skipped == 3
+    assert all('"directed"' in entry.reason for entry in corpus.reasons)
+
+
 def test_speaker_columns_and_encoding(load):
     corpus = load("Ann: a\nBo: b\nCy: c\n\nBo: d\nCy: e\n", speaker="ann")
     assert (said(corpus), corpus.skipped) == ([["a:a", "u:b", "u:c"]], 1)
@@ -172,10 +186,19 @@ def test_limits(load, monkeypatch, limit):
 texts = st.text(st.characters(codec="utf-8"), max_size=8)
 roles = st.sampled_from(["user", "assistant"])
 facts = st.lists(texts, max_size=2).map(tuple)
-kinds = texts | st.sampled_from(["emotion", "role", "text", "labels", "weight"])
+kinds = texts | st.sampled_from(["emotion", "role", "text", "labels", "weight", "directed"])
 labels = st.dictionaries(kinds, st.lists(texts, max_size=2), max_size=2)
+words = texts.filter(str.strip)
+versions = st.lists(st.builds(Directed, words, st.fixed_dictionaries({"topic": words})), max_size=2)
 messages = st.builds(
-    Message, roles, texts.filter(str.strip), st.none() | texts, labels, facts, learnt=st.booleans()
+    Message,
+    roles,
+    words,
+    st.none() | texts,
+    labels,
+    facts,
+    learnt=st.booleans(),
+    directed=versions.map(tuple),
 )
 dialogues = st.builds(
     Dialogue, st.lists(messages, min_size=1, max_size=3), st.dictionaries(roles, st.builds(Persona, facts))

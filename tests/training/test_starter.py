@@ -55,6 +55,16 @@ def test_bare_or_another_adapter_starts_from_the_backbone(begun, options):
     assert (kept, info.training.inherited, info.recipe.training.starter) == (0, [], False)
 
 
+def test_directed_versions_bring_their_labels_or_are_reported(begun, capsys):
+    talk = dialogue(2)
+    plans = [{"emotion": "happiness"}, {"emotion": "awe"}, {"emotoin": "joy"}]
+    talk.messages[1].directed = tuple(rejoinder.Directed("Yes.", plan) for plan in plans)
+    info, _ = begun([talk])
+    assert "awe" in info.classes["emotion"] and "happiness" not in info.classes["emotion"]
+    assert "cannot be directed by" in capsys.readouterr().err
+    assert talk.messages[1].directed[0].plan == {"emotion": "happiness"}
+
+
 def test_the_packaged_starter_is_small_and_fits_the_default_recipe():
     recipe, own = load_recipe("default"), read_info(STARTER).recipe
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 15_000_000

@@ -7,12 +7,13 @@ from rejoinder.dialogue.persona import read_persona
 from rejoinder.dialogue.preparation import deduplicate, fingerprint, split
 from rejoinder.dialogue.reading import read
 from rejoinder.dialogue.source import ReadOptions
-from rejoinder.dialogue.types import Dialogue, Message, Persona, Place, Role
+from rejoinder.dialogue.types import Dialogue, Directed, Message, Persona, Place, Role
 from rejoinder.dialogue.writing import write
 
 __all__ = [
     "Corpus",
     "Dialogue",
+    "Directed",
     "Lore",
     "Message",
     "Persona",

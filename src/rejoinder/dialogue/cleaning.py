@@ -55,7 +55,9 @@ def _clean_message(message: Message) -> Message:
     if "keywords" in labels:
         # Keywords are found again by searching the text, so one that was part of an emoji has to go.
         labels["keywords"] = [word for word in labels["keywords"] if word in content]
-    return replace(message, content=content, labels=labels, candidates=_clean_all(message.candidates))
+    directed = tuple(replace(d, content=text) for d in message.directed if (text := _clean_text(d.content)))
+    candidates = _clean_all(message.candidates)
+    return replace(message, content=content, labels=labels, candidates=candidates, directed=directed)
 
 
 def _clean_all(texts: Iterable[str]) -> tuple[str, ...]:

@@ -42,13 +42,22 @@ class Persona:
         return replace(self, facts=(*self.facts, *new)) if new else self
 
 
+@dataclass(frozen=True, slots=True)
+class Directed:
+    """What a turn would have been under `plan`, such as {"emotion": "anger"}."""
+
+    content: str
+    plan: dict[str, str]
+
+
 @dataclass(slots=True)
 class Message:
     """One turn.
 
     `labels` maps a kind ("emotion", "topic", "keywords", "act", ...) to its values. An empty list
     means "labelled, and none apply"; a missing kind means "not labelled". `candidates` are wrong
-    replies to rank this one against. A turn that is not `learnt` is only ever history.
+    replies to rank this one against. A turn that is not `learnt` is only ever history. Its
+    `directed` versions are never history, and are learnt only under their plans.
     """
 
     role: Role
@@ -58,6 +67,7 @@ class Message:
     candidates: tuple[str, ...] = ()
     place: Place | None = field(default=None, compare=False)
     learnt: bool = True
+    directed: tuple[Directed, ...] = ()
 
 
 @dataclass(slots=True)

@@ -48,4 +48,6 @@ def _message(message: Message) -> dict[str, Any]:
         record["weight"] = 0
     if message.candidates:
         record["candidates"] = message.candidates
+    if message.directed:
+        record["directed"] = [{"content": version.content, **version.plan} for version in message.directed]
     return record

@@ -51,7 +51,8 @@ def _enough(dialogues: Sequence[Dialogue], replies: int) -> list[Dialogue]:
 def digest(dialogues: Sequence[Dialogue]) -> str:
     texts = hashlib.sha256()
     for dialogue in dialogues:
-        texts.update(ascii((dialogue.personas, [(m.role, m.content) for m in dialogue.messages])).encode())
+        turns = [(m.role, m.content, *m.directed) for m in dialogue.messages]
+        texts.update(ascii((dialogue.personas, turns)).encode())
     return texts.hexdigest()[:16]
 
 
@@ -68,6 +69,7 @@ def find_classes(recipe: Recipe, dialogues: Sequence[Dialogue], labeller: Labell
     classes = {}
     for factor in recipe.label_factors:
         counts = Counter(label for message in messages for label in message.labels.get(factor.name, ()))
+        counts.update(d.plan[factor.name] for m in messages for d in m.directed if factor.name in d.plan)
         lacking = [message.content for message in messages if factor.name not in message.labels]
         if lacking and factor.name in KINDS:
             counts += labeller.classes(factor.name, lacking[:: len(lacking) // _COUNTED_MESSAGES + 1])

@@ -42,11 +42,7 @@ class Lesson:
     @property
     def tokens(self) -> int:
         """How many the batch predicts, in replies and their branches."""
-        return sum(
-            len(target)
-            for window in self.batch
-            for target in (*window.targets, *(window.targets[b.reply] for b in window.branches))
-        )
+        return sum(len(target) for window in self.batch for target in window.all_targets)
 
     @property
     def columns(self) -> Tensor | None:
@@ -102,12 +98,12 @@ class Objective(nn.Module):
                 keywords.append([position for position in mask if position < turn.start])
 
         perception = network.perceive(situations, persist=True)
-        # The stages see a branch in the situation of the reply that it copies.
+        # The stages see a branch in the situation of the reply that it stands for.
         order = [*range(len(replies)), *(reply for reply, _ in planned)]
         perception.signals = {name: signals[order] for name, signals in perception.signals.items()}
         opened = network.open(perception, [contexts[i] for i in order], [keywords[i] for i in order])
-        own_targets = [target for window in windows for target in window.targets]
-        targets = [own_targets[i] for i in order]
+        targets = [target for window in windows for target in window.targets]
+        targets += [branch.target for window in windows for branch in window.branches]
         sizes = list(map(len, targets))
         logits = network.logits(opened, replies + [rows for _, rows in planned], sizes, lesson.columns)
         nll = lesson.token_losses(logits, targets).sum()

@@ -1,11 +1,15 @@
-"""Teaching a model to follow plans: some replies are learnt a second time, with their labels in front."""
+"""Teaching a model to follow plans.
 
-from collections.abc import Mapping
+A reply's directed versions are learnt under theirs. Some of the replies that have none are learnt a second
+time, with their own labels in front.
+"""
+
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import torch
 
-from rejoinder.dialogue.types import Message
+from rejoinder.dialogue.types import Directed, Message
 from rejoinder.layout import Branch, Layout, Window
 from rejoinder.recipe import TOPIC, Recipe
 
@@ -14,6 +18,8 @@ Counts = Mapping[str, Mapping[str, int]]
 # Users direct one factor or several, so a plan names each only some of the time.
 _NAMED = 0.7
 _TOPICS_CONSIDERED = 3
+# Of one reply, in one step: this bounds memory.
+_MOST_VERSIONS = 4
 
 
 def with_plans(window: Window, layout: Layout, recipe: Recipe, counts: Counts) -> Window:
@@ -21,18 +27,31 @@ def with_plans(window: Window, layout: Layout, recipe: Recipe, counts: Counts) -
     if not recipe.directed_factors:
         return window
     messages, branches = window.dialogue.messages, []
-    for number, (turn, target) in enumerate(zip(window.replies, window.targets, strict=True)):
+    for number, turn in enumerate(window.replies):
         if window.ids[turn.start : turn.span[0]] != layout.vocabulary.markers[True]:
             continue
         before = messages[turn.index - 1].content if turn.index else ""
-        labels = _labels(messages[turn.index], before, recipe.directed_factors)
-        if not labels or torch.rand(()) >= recipe.training.plan_share * _rarity(labels, counts):
-            continue
-        plan = {name: label for name, label in labels.items() if torch.rand(()) < _NAMED} or labels
-        ids = layout.planned_marker(plan) + target[:-1]
-        if turn.start + len(ids) <= layout.capacity:
-            branches.append(Branch(number, ids))
+        for version in _versions(messages[turn.index], before, recipe, counts):
+            marker = layout.planned_marker(version.plan)
+            target = [*layout.vocabulary.encode(version.content).ids, layout.vocabulary.end]
+            if turn.start + len(marker) + len(target) - 1 <= layout.capacity:
+                branches.append(Branch(number, marker, target))
     return replace(window, branches=branches)
+
+
+def learnable(message: Message, recipe: Recipe) -> list[Directed]:
+    """The directed versions whose plans name only what the recipe directs."""
+    return [version for version in message.directed if version.plan.keys() <= set(recipe.directed_factors)]
+
+
+def _versions(message: Message, before: str, recipe: Recipe, counts: Counts) -> Iterator[Directed]:
+    if written := learnable(message, recipe):
+        yield from (written[i] for i in torch.randperm(len(written))[:_MOST_VERSIONS])
+        return
+    labels = _labels(message, before, recipe.directed_factors)
+    if labels and torch.rand(()) < recipe.training.plan_share * _rarity(labels, counts):
+        plan = {name: label for name, label in labels.items() if torch.rand(()) < _NAMED}
+        yield Directed(message.content, plan or labels)
 
 
 def _labels(message: Message, before: str, factors: list[str]) -> dict[str, str]:

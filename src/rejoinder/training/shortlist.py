@@ -37,7 +37,7 @@ class Shortlister:
         """None where the whole vocabulary would cost no more."""
         kept = torch.zeros(self.total, dtype=torch.bool)
         # A batch's own tokens are its targets, and their likeliest rivals.
-        own = [token for window in windows for ids in (window.ids, *window.targets) for token in ids]
+        own = [token for window in windows for ids in (window.ids, *window.all_targets) for token in ids]
         kept[self.common + own] = True
         rest = (~kept).nonzero()[:, 0]
         if not 0 < self.drawn < len(rest):

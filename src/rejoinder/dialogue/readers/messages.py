@@ -8,11 +8,11 @@ from pydantic import TypeAdapter, ValidationError
 from rejoinder.dialogue.readers.speakers import ROLE_NAMES, SYSTEM_ROLES, TOOL_ROLES, cast
 from rejoinder.dialogue.source import Source
 from rejoinder.dialogue.text import split_facts
-from rejoinder.dialogue.types import ROLES, Dialogue, Message, Persona, Place, Role
+from rejoinder.dialogue.types import ROLES, Dialogue, Directed, Message, Persona, Place, Role
 
 _SPEAKER_KEYS = ("role", "from", "speaker")
 TEXT_KEYS = ("content", "value", "text", "message")
-MESSAGE_KEYS = frozenset({*_SPEAKER_KEYS, *TEXT_KEYS, "name", "candidates", "labels", "weight"})
+MESSAGE_KEYS = frozenset({*_SPEAKER_KEYS, *TEXT_KEYS, "name", "candidates", "directed", "labels", "weight"})
 _PERSONA = TypeAdapter(Persona)
 _PERSONA_KEYS = {field.name for field in fields(Persona)}
 
@@ -117,6 +117,8 @@ def _message(entry: dict[str, Any], place: Place, source: Source) -> Message:
         message.name = str(entry["name"])
     if entry.get("candidates"):
         message.candidates = tuple(texts(entry["candidates"], '"candidates"'))
+    if versions := entry.get("directed"):
+        message.directed = tuple(map(_directed, versions if isinstance(versions, list) else [versions]))
     extras = {key: value for key, value in entry.items() if key not in MESSAGE_KEYS}
     if nested := entry.get("labels"):
         extras.update(nested if isinstance(nested, dict) else {"labels": nested})
@@ -130,3 +132,20 @@ def _message(entry: dict[str, Any], place: Place, source: Source) -> Message:
     if entry.get("weight") not in (None, 0, 1):
         source.report.change('a "weight" other than 0 counts as 1', place)
     return message
+
+
+def _directed(entry: Any) -> Directed:
+    given = entry if isinstance(entry, dict) else {}
+    values = {}
+    for key, value in given.items():
+        match value:
+            case str(one) | int(one) | [str(one) | int(one)] if str(one).strip():
+                values[key] = str(one)
+            case None | []:
+                pass
+            case _:
+                raise Malformed(f'"{key}" of a "directed" version is not one text')
+    content = values.pop("content", "")
+    if not (content and values):
+        raise Malformed('a "directed" version is not an object with "content" and a label, such as "emotion"')
+    return Directed(content, values)
