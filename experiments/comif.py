@@ -35,7 +35,8 @@ def main() -> None:
     options.add_argument("--commonsense", default=load_recipe("empsoa").baseline.commonsense)
     options.add_argument("--bertscore-model", default="FacebookAI/roberta-large")
     arguments = options.parse_args()
-    experiment = Experiment("comif", arguments, Judges(bertscore_model=arguments.bertscore_model))
+    # A baseline validates at a pass for each reply, which would take much of a short budget.
+    experiment = Experiment("comif", arguments, 1, Judges(bertscore_model=arguments.bertscore_model))
     rows = systems(arguments.llama, arguments.commonsense, paper_history=not arguments.minutes)
     for name in ("spc", "personachat"):
         if files := getattr(arguments, name):

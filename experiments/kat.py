@@ -14,6 +14,8 @@ from rejoinder.dialogue import clean
 
 # A masked language model must first learn to write from left to right, which these settings hasten.
 STAND_IN = {"training.learning_rate": 1.5e-4, "training.warmup_steps": 50, "backbone.dropout": False}
+# Enough validations to tell when a row converges.
+CHECKS = 6
 ON_STC = ("cdial-gpt", "kat-enhance", "kat")
 
 
@@ -40,7 +42,7 @@ def main() -> None:
         options.add_argument(name, nargs=2, metavar=("TRAIN", "TEST"))
     options.add_argument("--backbone", help="a Chinese model to stand in for every CDial-GPT")
     arguments = options.parse_args()
-    experiment, rows = Experiment("kat", arguments), systems(arguments.backbone)
+    experiment, rows = Experiment("kat", arguments, CHECKS), systems(arguments.backbone)
     if arguments.dailydialog:
         train, test = (rejoinder.read(file).dialogues for file in arguments.dailydialog)
         experiment.run(Data("dailydialog", train, {"dailydialog": clean(test)}), rows)

@@ -3,24 +3,29 @@
 import argparse
 import hashlib
 import json
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
+
+import torch
 
 import rejoinder
 from rejoinder import Dialogue
 from rejoinder.console import note
 from rejoinder.evaluation import Judges
 from rejoinder.files import replacing
-from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, TrainingRecord, read_info
+from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, read_info
 from rejoinder.recipe import load_recipe, parse_overrides
 from rejoinder.training.data import digest
+from rejoinder.training.precision import uses_bfloat16
+from rejoinder.training.team import Team
 
 # Enough of the bootstrap's draws to give a paired difference its interval, in a small file.
 _DRAWS = 200
-_CHECKS = 6
-_CONVERGED = 1.05
 
 Result = dict[str, Any]
 
@@ -57,8 +62,12 @@ def parser(description: str | None) -> argparse.ArgumentParser:
 
 
 class Experiment:
-    def __init__(self, paper: str, arguments: argparse.Namespace, judges: Judges | None = None) -> None:
-        self.paper, self.arguments, self.judges = paper, arguments, judges
+    """`checks` is how often a row validates, besides at its start and after each epoch."""
+
+    def __init__(
+        self, paper: str, arguments: argparse.Namespace, checks: int, judges: Judges | None = None
+    ) -> None:
+        self.paper, self.arguments, self.checks, self.judges = paper, arguments, checks, judges
         name = f"{paper}-{arguments.minutes:g}-minutes" if arguments.minutes else f"{paper}-full"
         self.folder: Path = arguments.results or Path(__file__).with_name("results") / name
         self.folder.mkdir(parents=True, exist_ok=True)
@@ -66,7 +75,8 @@ class Experiment:
     def run(self, data: Data, systems: Mapping[str, System]) -> None:
         only = self.arguments.only
         for name, system in ((n, s) for n, s in systems.items() if not only or n in only):
-            settings = {"training.checks": _CHECKS, **system.settings, **parse_overrides(self.arguments.set)}
+            settings = {"training.checks": self.checks, **system.settings}
+            settings |= parse_overrides(self.arguments.set)
             for test, dialogues in data.tests.items():
                 terms = {
                     "recipe": system.recipe,
@@ -98,19 +108,24 @@ class Experiment:
         terms = hashlib.sha256(repr((digest(data.train), load_recipe(recipe, settings), minutes)).encode())
         folder = self.arguments.models / f"{data.name}-{name}-{terms.hexdigest()[:8]}"
         if (folder / CHECKPOINT_FILE).exists() or not (folder / INFO_FILE).exists():
-            rejoinder.fit(data.train, folder, recipe=recipe, settings=settings, minutes=minutes, resume=True)
+            # With a shared cache, a timed row would learn more for what the row before it had labelled.
+            with TemporaryDirectory() as cache, patch.dict(os.environ, REJOINDER_CACHE=cache):
+                options = {"recipe": recipe, "settings": settings, "minutes": minutes, "resume": True}
+                rejoinder.fit(data.train, folder, **options)
         return folder
 
     def _scored(self, folder: Path, dialogues: Sequence[Dialogue]) -> Result:
         options = {"protocol": self.paper, "only_replied": True, "hits": False, "judges": self.judges}
         evaluation = rejoinder.evaluate(folder, dialogues, limit=self.arguments.limit, **options)
-        [row], record = evaluation.models, read_info(folder).training
+        [row], info = evaluation.models, read_info(folder)
+        record = info.training
         wanted = ("perplexity", "bleu", "rouge", "distinct", "bertscore", "word_perplexity")
         return {
             "replies": evaluation.protocol["replies"],
             "judges": evaluation.protocol["judges"],
+            "machine": machine(info.recipe.training.precision),
+            "seconds": record.seconds,
             "steps": record.steps,
-            "converged": converged(record),
             "curve": [[point.step, round(point.perplexity, 3)] for point in record.curve if point.perplexity],
             "figures": {
                 key: {
@@ -124,8 +139,9 @@ class Experiment:
         }
 
 
-def converged(record: TrainingRecord) -> int | None:
-    """The first step whose validation perplexity was within 5% of the run's best, unless that is the last."""
-    checks = [(point.step, point.perplexity) for point in record.curve if point.perplexity]
-    best = min((perplexity for _, perplexity in checks), default=0)
-    return next((step for step, perplexity in checks[:-1] if perplexity <= _CONVERGED * best), None)
+def machine(precision: str) -> str:
+    """What decides how far a timed row gets."""
+    device = Team().device
+    cores = f"{torch.get_num_threads()} {torch.backends.cpu.get_cpu_capability()} cores"
+    name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.replace("cpu", cores)
+    return f"{name} in {'bfloat16' if uses_bfloat16(precision, device) else 'float32'}"

@@ -8,7 +8,7 @@ import pytest
 from tiny import CHINESE, dialogues
 
 import rejoinder
-from rejoinder.info import CurvePoint, TrainingRecord
+from rejoinder.labeling.cache import cache_folder
 from rejoinder.recipe import load_recipe
 
 EXPERIMENTS = Path(__file__).parents[1] / "experiments"
@@ -35,7 +35,7 @@ def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_p
 
     def run(*options):
         folders = ["--results", str(tmp_path / "results"), "--models", str(tmp_path / "models")]
-        experiment = running.Experiment("kat", running.parser("").parse_args([*folders, *options]))
+        experiment = running.Experiment("kat", running.parser("").parse_args([*folders, *options]), 3)
         experiment.run(data, systems)
         return experiment
 
@@ -55,7 +55,30 @@ def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_p
     assert "not run" in next(line for line in lines if line.startswith("| `transformer-ed`"))
 
 
-@pytest.mark.parametrize(("curve", "step"), [([9, 5.2, 5, 5.1], 1), ([9, 7, 5], None), ([], None)])
-def test_convergence_is_not_claimed_for_a_run_that_is_still_improving(module, curve, step):
-    points = [CurvePoint(step=n, seconds=0, perplexity=p) for n, p in enumerate(curve)]
-    assert module("running").converged(TrainingRecord(curve=points)) == step
+def test_no_row_profits_from_what_another_has_labelled(module, tmp_path, monkeypatch):
+    running, found = module("running"), []
+
+    def fit(*_, **__):
+        found.append(list(cache_folder().iterdir()))
+        (cache_folder() / "vectors").touch()
+
+    monkeypatch.setattr(rejoinder, "fit", fit)
+    monkeypatch.setattr(running.Experiment, "_scored", lambda *_: {})
+    usual = cache_folder()
+    arguments = running.parser("").parse_args(["--results", str(tmp_path), "--models", str(tmp_path)])
+    systems = {name: running.System(name) for name in ("comif", "comif-no-topic")}
+    running.Experiment("comif", arguments, 1).run(running.Data("spc", dialogues(2), {"spc": []}), systems)
+    assert (found, cache_folder()) == ([[], []], usual)
+
+
+@pytest.mark.parametrize(
+    ("curve", "rival", "verdict"),
+    [
+        ([9, 5.2, 5, 5.1], [9, 5.1, 6], ["settled at 1", "level at 2"]),
+        ([9, 7, 5], [9, 4], ["not settled", "never level"]),
+        ([9, 7, 5], [], ["not settled"]),
+        ([9, 5], [9, 6], []),
+    ],
+)
+def test_convergence_is_not_claimed_for_a_run_that_is_still_improving(module, curve, rival, verdict):
+    assert list(module("tables").convergence(list(enumerate(curve)), list(enumerate(rival)))) == verdict
