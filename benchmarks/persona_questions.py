@@ -1,18 +1,22 @@
 """How often a model answers a question that its persona answers. A right reply holds one of the listed words.
 
-Each persona's questions are asked in turn in one chat, so later ones follow the model's own replies.
+Each persona's questions are asked in turn in one chat, so later ones follow the model's own replies. Each
+yes-or-no question opens a chat of its own, and a reply denies it if its first sentence holds a negation.
 """
 
 import argparse
 import json
+import re
 from pathlib import Path
 
 from steering import share
 
 import rejoinder
+from rejoinder.dialogue.text import sentences
 
 DATA = Path(__file__).with_name("data")
 CARDS = Path(__file__).parents[1] / "examples" / "cards"
+NEGATION = re.compile(r"\b(?:no|nope|not|never|cannot)\b|n't\b", re.IGNORECASE)
 SMALL_TALK = [
     "How are you today?",
     "I went for a walk.",
@@ -36,6 +40,17 @@ def ask(model: rejoinder.Model, cases: list[dict], turns_before: int, show: bool
     return share(hits)
 
 
+def denials(model: rejoinder.Model, cases: list[dict], kind: str, show: bool) -> str:
+    asked = [(case["persona"], question) for case in cases for question in case[kind]]
+    denied = []
+    for seed, (persona, question) in enumerate(asked):
+        text = model.chat(persona, seed=seed).reply(question).text
+        denied.append(any(map(NEGATION.search, sentences(text)[:1])))
+        if show:
+            print("  ", "denied" if denied[-1] else "agreed", question, "->", text)
+    return share(denied)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model")
@@ -54,6 +69,9 @@ def main() -> None:
         ("40 facts, after 100 turns", long, 100),
     ):
         print(f"{title}: {ask(model, cases, turns_before, arguments.show)}", flush=True)
+    for kind in ("false", "true"):
+        found = denials(model, lines("persona-questions.jsonl"), kind, arguments.show)
+        print(f"Denied, of {kind} suggestions: {found}", flush=True)
 
 
 if __name__ == "__main__":

@@ -48,7 +48,7 @@ def share(hits: list[bool]) -> str:
     """With Wilson's 95% interval."""
     n, p, z = len(hits), sum(hits) / len(hits), 1.96
     middle, spread = p + z * z / (2 * n), z * math.sqrt(p * (1 - p) / n + z * z / (4 * n * n))
-    low, high = ((middle + side * spread) / (1 + z * z / n) for side in (-1, 1))
+    low, high = (max(0, middle + side * spread) / (1 + z * z / n) for side in (-1, 1))
     return f"{p:.0%} ({low:.0%} to {high:.0%}) of {n}"
 
 
