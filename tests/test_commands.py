@@ -99,10 +99,12 @@ def test_evaluate_reports_perplexity_and_overlap(work):
 def test_inspect_shows_what_the_model_sees_and_learns(tiny, tmp_path):
     (tmp_path / "d.jsonl").write_text(
         '{"messages": [{"role": "system", "content": "I bake."}, {"role": "user", "content": "Hi"},'
-        ' {"role": "assistant", "content": "No", "weight": 0}, {"role": "assistant", "content": "Hello"}]}'
+        ' {"role": "assistant", "content": "No", "weight": 0}, {"role": "assistant", "content": "Hello",'
+        ' "directed": [{"content": "No", "emotion": "anger"}]}]}'
     )
     printed = run("inspect", tmp_path / "d.jsonl", "--show", 1, "--backbone", tiny.checkpoint("llama"))
     assert "<|end|>About B: I bake.\nA: Hi\nB: No\nB:⟦ Hello\n⟧" in printed
+    assert "in place of turn 3\nB (emotion anger):⟦ No\n⟧" in printed
 
 
 def test_a_mistake_gets_one_message_and_status_2(tmp_path):

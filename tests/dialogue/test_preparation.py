@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from rejoinder.cli import app
-from rejoinder.dialogue import Dialogue, Message, clean, fingerprint, read, read_persona, write
+from rejoinder.dialogue import Dialogue, Directed, Message, clean, fingerprint, read, read_persona, write
 from rejoinder.errors import RejoinderError
 
 
@@ -36,6 +36,15 @@ def test_cleaning_keeps_keywords_findable():
     noisy.messages[0].labels["keywords"] = ["NBA", "偷笑"]
     assert clean([noisy])[0].messages == [Message("user", "看nba吧！", labels={"keywords": ["nba"]})]
     assert len(noisy.messages) == 2
+
+
+def test_directed_versions_are_cleaned_and_checked():
+    noisy = chat("好")
+    noisy.messages[0].directed = (Directed("看NBA！！", {"topic": "NBA"}), Directed("👍", {"emotion": "joy"}))
+    assert clean([noisy])[0].messages[0].directed == (Directed("看nba！", {"topic": "nba"}),)
+    for plan in ({}, {"emotion": ["anger"]}, "anger"):
+        with pytest.raises(RejoinderError, match="plan of texts"):
+            Directed("No!", plan)
 
 
 def test_inspect_and_split(tmp_path):

@@ -59,9 +59,12 @@ def test_directed_versions_bring_their_labels_or_are_reported(begun, capsys):
     talk = dialogue(2)
     plans = [{"emotion": "happiness"}, {"emotion": "awe"}, {"emotoin": "joy"}]
     talk.messages[1].directed = tuple(rejoinder.Directed("Yes.", plan) for plan in plans)
+    talk.messages[0].directed = talk.messages[1].directed[:1]
+    talk.messages[0].learnt = False
     info, _ = begun([talk])
     assert "awe" in info.classes["emotion"] and "happiness" not in info.classes["emotion"]
-    assert "cannot be directed by" in capsys.readouterr().err
+    notes = capsys.readouterr().err
+    assert "cannot be directed by" in notes and "turn is not learnt" in notes
     assert talk.messages[1].directed[0].plan == {"emotion": "happiness"}
 
 

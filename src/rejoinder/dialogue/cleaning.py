@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from rejoinder.dialogue.corpus import Report
-from rejoinder.dialogue.types import Dialogue, Message, Persona
+from rejoinder.dialogue.types import Dialogue, Directed, Message, Persona
 from rejoinder.language import HAN
 
 _PICTURES = "\U0001f000-\U0001faff\u2600-\u27bf\u2b00-\u2bff\u231a\u231b\u23e9-\u23fa"
@@ -55,9 +55,15 @@ def _clean_message(message: Message) -> Message:
     if "keywords" in labels:
         # Keywords are found again by searching the text, so one that was part of an emoji has to go.
         labels["keywords"] = [word for word in labels["keywords"] if word in content]
-    directed = tuple(replace(d, content=text) for d in message.directed if (text := _clean_text(d.content)))
+    directed = tuple(filter(None, map(_clean_directed, message.directed)))
     candidates = _clean_all(message.candidates)
     return replace(message, content=content, labels=labels, candidates=candidates, directed=directed)
+
+
+def _clean_directed(version: Directed) -> Directed | None:
+    plan = {k: _clean_text(v) if k in _WORDS_OF_THE_TEXT else v for k, v in version.plan.items()}
+    content = _clean_text(version.content)
+    return Directed(content, plan) if content and all(plan.values()) else None
 
 
 def _clean_all(texts: Iterable[str]) -> tuple[str, ...]:

@@ -49,6 +49,11 @@ class Directed:
     content: str
     plan: dict[str, str]
 
+    def __post_init__(self) -> None:
+        given = [self.content, *self.plan.values()] if isinstance(self.plan, dict) else []
+        if len(given) < 2 or not all(isinstance(text, str) and text.strip() for text in given):
+            raise RejoinderError('Directed takes a text and a plan of texts, such as {"emotion": "anger"}.')
+
 
 @dataclass(slots=True)
 class Message:
@@ -111,4 +116,7 @@ def checked(dialogues: Sequence[Dialogue]) -> Sequence[Dialogue]:
             "Expected a list of rejoinder.Dialogue, as rejoinder.read(file).dialogues is, whose messages are "
             'rejoinder.Message("user" or "assistant", text).'
         )
+    for versions in (message.directed for dialogue in dialogues for message in dialogue.messages):
+        if not (isinstance(versions, Sequence) and all(isinstance(v, Directed) for v in versions)):
+            raise RejoinderError("A message's directed is a tuple of rejoinder.Directed(content, plan).")
     return dialogues

@@ -4,12 +4,12 @@ A reply's directed versions are learnt under theirs. Some of the replies that ha
 time, with their own labels in front.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 
 import torch
 
-from rejoinder.dialogue.types import Directed, Message
+from rejoinder.dialogue.types import Dialogue, Directed, Message
 from rejoinder.layout import Branch, Layout, Window
 from rejoinder.recipe import TOPIC, Recipe
 
@@ -26,22 +26,42 @@ def with_plans(window: Window, layout: Layout, recipe: Recipe, counts: Counts) -
     """`window` with a branch for some of its speaker's replies. `counts` are the labels learnt so far."""
     if not recipe.directed_factors:
         return window
-    messages, branches = window.dialogue.messages, []
+    messages = window.dialogue.messages
+
+    def versions(index: int) -> Iterator[Directed]:
+        return _versions(messages[index], messages[index - 1].content if index else "", recipe, counts)
+
+    return replace(window, branches=list(branches(window, layout, versions)))
+
+
+def branches(
+    window: Window, layout: Layout, versions: Callable[[int], Iterable[Directed]]
+) -> Iterator[Branch]:
+    """For each reply of the window's speaker, those that `versions` gives for its place in the dialogue."""
     for number, turn in enumerate(window.replies):
-        if window.ids[turn.start : turn.span[0]] != layout.vocabulary.markers[True]:
-            continue
-        before = messages[turn.index - 1].content if turn.index else ""
-        for version in _versions(messages[turn.index], before, recipe, counts):
+        own = window.ids[turn.start : turn.span[0]] == layout.vocabulary.markers[True]
+        for version in versions(turn.index) if own else ():
             marker = layout.planned_marker(version.plan)
-            target = [*layout.vocabulary.encode(version.content).ids, layout.vocabulary.end]
-            if turn.start + len(marker) + len(target) - 1 <= layout.capacity:
-                branches.append(Branch(number, marker, target))
-    return replace(window, branches=branches)
+            if (used := turn.start + len(marker)) <= layout.capacity:
+                yield Branch(number, marker, layout.target(version.content, used))
 
 
 def learnable(message: Message, recipe: Recipe) -> list[Directed]:
     """The directed versions whose plans name only what the recipe directs."""
     return [version for version in message.directed if version.plan.keys() <= set(recipe.directed_factors)]
+
+
+def wasted(dialogues: Iterable[Dialogue], recipe: Recipe) -> Iterator[tuple[str, Message]]:
+    """The messages with directed versions that will not be learnt, each after the reason."""
+    for dialogue in dialogues:
+        user_speaks = recipe.layout.persona_in_prompt and dialogue.persona("user").facts
+        for message in (m for m in dialogue.messages if m.directed):
+            if not message.learnt or message.role not in dialogue.learnt_roles:
+                yield "their turn is not learnt", message
+            elif len(learnable(message, recipe)) < len(message.directed):
+                yield f"they have a label that {recipe.name} cannot be directed by", message
+            elif message.role == "user" and not user_speaks:
+                yield "only the assistant, or a speaker with a persona, can be directed", message
 
 
 def _versions(message: Message, before: str, recipe: Recipe, counts: Counts) -> Iterator[Directed]:

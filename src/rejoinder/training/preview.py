@@ -1,6 +1,7 @@
 """Showing people exactly what a model will see and learn."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from itertools import groupby
 
 from rejoinder.dialogue.types import Dialogue
@@ -9,6 +10,7 @@ from rejoinder.layout import Layout, Window
 from rejoinder.model.backbone import Backbone
 from rejoinder.recipe import Recipe
 from rejoinder.training.batches import training_windows
+from rejoinder.training.plans import branches, learnable
 
 
 def preview(dialogues: Sequence[Dialogue], recipe: Recipe) -> Iterator[str]:
@@ -20,6 +22,14 @@ def preview(dialogues: Sequence[Dialogue], recipe: Recipe) -> Iterator[str]:
     for dialogue in dialogues:
         for window in training_windows(layout, dialogue):
             yield f"--- {dialogue.place}: {len(window.ids)} tokens\n{_text(layout, window)}"
+            yield from _directed(layout, recipe, window)
+
+
+def _directed(layout: Layout, recipe: Recipe, window: Window) -> Iterator[str]:
+    decode = partial(layout.vocabulary.tokenizer.decode, skip_special_tokens=False)
+    for branch in branches(window, layout, lambda index: learnable(window.dialogue.messages[index], recipe)):
+        turn = window.replies[branch.reply].index + 1
+        yield f"--- in place of turn {turn}\n{decode(branch.marker)}⟦{decode(branch.target)}⟧"
 
 
 def _text(layout: Layout, window: Window) -> str:

@@ -1,5 +1,6 @@
 """From dialogues and a recipe to a model folder."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -22,7 +23,7 @@ from rejoinder.training.checkpoint import RunState, read_state
 from rejoinder.training.continuing import copy_parent, inherit
 from rejoinder.training.data import check_fit, count_phrases, digest, find_classes, first_replies, hold_out
 from rejoinder.training.loop import Trainer
-from rejoinder.training.plans import learnable
+from rejoinder.training.plans import wasted
 from rejoinder.training.team import Team
 
 # A timed run validates on this many replies for each of its minutes, which costs a few percent of them.
@@ -106,11 +107,11 @@ def _divide(job: Job, minutes: float | None) -> tuple[list[Dialogue], list[Dialo
     if idle := len(job.dialogues) - len(usable):
         first = next(d for d in job.dialogues if not d.learnt_turns())
         note(f"Left out, with no assistant's turn to learn: {idle:,} dialogues, the first at {first.place}.")
-    if lost := [m for d in usable for m in d.messages if len(learnable(m, job.recipe)) < len(m.directed)]:
-        note(
-            f"Left out, with a label that {job.recipe.name} cannot be directed by: directed versions of "
-            f"{len(lost):,} turns, the first at {lost[0].place}."
-        )
+    lost = defaultdict(list)
+    for reason, message in wasted(usable, job.recipe):
+        lost[reason].append(message.place)
+    for reason, places in lost.items():
+        note(f"Left out, as {reason}: directed versions of {len(places):,} turns, the first at {places[0]}.")
     replies = job.recipe.training.valid_replies
     if minutes:
         replies = min(replies, max(24, round(_VALID_REPLIES_A_MINUTE * minutes)))
