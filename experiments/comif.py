@@ -3,10 +3,9 @@
 python experiments/comif.py --spc TRAIN VALID --personachat TRAIN VALID --minutes 6
 """
 
-from running import Data, Experiment, System, parser
+from running import Experiment, System, command, parser, read
 from tables import write_tables
 
-import rejoinder
 from rejoinder.evaluation import Judges
 from rejoinder.recipe import load_recipe
 
@@ -38,12 +37,10 @@ def main() -> None:
     # A baseline validates at a pass for each reply, which would take much of a short budget.
     experiment = Experiment("comif", arguments, 1, Judges(bertscore_model=arguments.bertscore_model))
     rows = systems(arguments.llama, arguments.commonsense, paper_history=not arguments.minutes)
-    for name in ("spc", "personachat"):
-        if files := getattr(arguments, name):
-            train, test = (rejoinder.read(file).dialogues for file in files)
-            experiment.run(Data(name, train, {name: test}), rows)
+    given = {name: getattr(arguments, name) for name in ("spc", "personachat")}
+    experiment.run([(read(name, *files), rows) for name, files in given.items() if files])
     print(write_tables(experiment))
 
 
 if __name__ == "__main__":
-    main()
+    command(main)

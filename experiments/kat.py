@@ -4,12 +4,13 @@
         --backbone google-bert/bert-base-chinese
 """
 
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
-from running import Data, Experiment, System, parser
+from running import Experiment, System, command, parser, read
 from tables import write_tables
 
-import rejoinder
 from rejoinder.dialogue import clean
 
 # A masked language model must first learn to write from left to right, which these settings hasten.
@@ -36,23 +37,34 @@ def systems(backbone: str | None) -> dict[str, System]:
     }
 
 
+def changed(
+    rows: Mapping[str, System], names: Iterable[str], settings: Mapping[str, Any]
+) -> dict[str, System]:
+    return {name: replace(rows[name], settings={**rows[name].settings, **settings}) for name in names}
+
+
 def main() -> None:
     options = parser(__doc__)
     for name in ("--dailydialog", "--stc"):
         options.add_argument(name, nargs=2, metavar=("TRAIN", "TEST"))
     options.add_argument("--backbone", help="a Chinese model to stand in for every CDial-GPT")
     arguments = options.parse_args()
-    experiment, rows = Experiment("kat", arguments, CHECKS), systems(arguments.backbone)
+    rows, jobs = systems(arguments.backbone), []
+    if arguments.minutes:
+        # A rate that falls with the clock would make a slower system seem to converge in fewer steps.
+        rows = changed(rows, rows, {"training.decay": False})
     if arguments.dailydialog:
-        train, test = (rejoinder.read(file).dialogues for file in arguments.dailydialog)
-        experiment.run(Data("dailydialog", train, {"dailydialog": clean(test)}), rows)
+        data = read("dailydialog", *arguments.dailydialog)
+        jobs.append((replace(data, tests={"dailydialog": clean(data.tests["dailydialog"])}), rows))
     if arguments.stc:
-        train, test = (rejoinder.read(file).dialogues for file in arguments.stc)
+        data = read("stc", *arguments.stc)
+        tests = {"stc-original": data.tests["stc"], "stc-clean": clean(data.tests["stc"])}
         own = {} if arguments.backbone else {"training.learning_rate": 6e-5, "training.epochs": 10}
-        rows = {name: replace(rows[name], settings={**rows[name].settings, **own}) for name in ON_STC}
-        experiment.run(Data("stc", train, {"stc-original": test, "stc-clean": clean(test)}), rows)
+        jobs.append((replace(data, tests=tests), changed(rows, ON_STC, own)))
+    experiment = Experiment("kat", arguments, CHECKS)
+    experiment.run(jobs)
     print(write_tables(experiment))
 
 
 if __name__ == "__main__":
-    main()
+    command(main)

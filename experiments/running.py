@@ -4,7 +4,7 @@ import argparse
 import hashlib
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -14,18 +14,20 @@ from unittest.mock import patch
 import torch
 
 import rejoinder
-from rejoinder import Dialogue
+from rejoinder import Dialogue, RejoinderError
 from rejoinder.console import note
 from rejoinder.evaluation import Judges
 from rejoinder.files import replacing
 from rejoinder.info import CHECKPOINT_FILE, INFO_FILE, read_info
-from rejoinder.recipe import load_recipe, parse_overrides
+from rejoinder.recipe import load_recipe, parse_overrides, suggest
 from rejoinder.training.data import digest
 from rejoinder.training.precision import uses_bfloat16
 from rejoinder.training.team import Team
 
 # Enough of the bootstrap's draws to give a paired difference its interval, in a small file.
 _DRAWS = 200
+# In a short row a checkpoint would take a share of the time that depends on the size of the model.
+_CHECKPOINT_MINUTES = 15
 
 Result = dict[str, Any]
 
@@ -41,11 +43,25 @@ class System:
 
 @dataclass(frozen=True)
 class Data:
-    """`name` names the models trained on `train`. Each set in `tests` is scored, under its own name."""
+    """`name` names the models trained on `train`, which was read from `file`. Each of `tests` is scored."""
 
     name: str
+    file: str
     train: Sequence[Dialogue]
     tests: Mapping[str, Sequence[Dialogue]]
+
+
+def read(name: str, train: str, test: str) -> Data:
+    dialogues, held = (rejoinder.read(file).dialogues for file in (train, test))
+    return Data(name, "/".join(Path(train).parts[-2:]), dialogues, {name: held})
+
+
+def command(main: Callable[[], None]) -> None:
+    try:
+        main()
+    except RejoinderError as error:
+        note(str(error))
+        raise SystemExit(2) from None
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -53,7 +69,7 @@ def parser(description: str | None) -> argparse.ArgumentParser:
         description=description, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     own.add_argument("--minutes", type=float, help="for each row; by default the paper's full settings")
-    own.add_argument("--limit", type=int, help="score only this many dialogues")
+    own.add_argument("--examples", type=int, help="score only the first N turns of each test set")
     own.add_argument("--only", nargs="+", metavar="ROW", help="run only these systems")
     own.add_argument("--set", action="append", default=[], metavar="KEY=VALUE", help="for every recipe")
     own.add_argument("--results", type=Path, help="by default a folder of results/, named for the budget")
@@ -72,28 +88,37 @@ class Experiment:
         self.folder: Path = arguments.results or Path(__file__).with_name("results") / name
         self.folder.mkdir(parents=True, exist_ok=True)
 
-    def run(self, data: Data, systems: Mapping[str, System]) -> None:
-        only = self.arguments.only
-        for name, system in ((n, s) for n, s in systems.items() if not only or n in only):
-            settings = {"training.checks": self.checks, **system.settings}
-            settings |= parse_overrides(self.arguments.set)
-            for test, dialogues in data.tests.items():
-                terms = {
-                    "recipe": system.recipe,
-                    "settings": settings,
-                    "minutes": self.arguments.minutes,
-                    "dialogues": [len(data.train), len(dialogues[: self.arguments.limit])],
-                }
-                if (done := self.result(test, name)) is None:
-                    note(f"{name} on {test}")
-                    model = self._trained(name, data, system.recipe, settings)
-                    result = {"terms": terms, "stand_in": system.stand_in, **self._scored(model, dialogues)}
-                    with replacing(self._path(test, name)) as scratch:
-                        scratch.write_text(json.dumps(result, separators=(",", ":")) + "\n", encoding="utf-8")
-                elif done["terms"] != terms:
-                    raise SystemExit(
-                        f"{self._path(test, name)} had other settings or data. Give another --results."
-                    )
+    def run(self, jobs: Sequence[tuple[Data, Mapping[str, System]]]) -> None:
+        known, only = [name for _, systems in jobs for name in systems], self.arguments.only
+        for name in only or ():
+            if name not in known:
+                raise RejoinderError(f"The data that is given has no row {name!r}. {suggest(name, known)}")
+        for data, systems in jobs:
+            for name, system in systems.items():
+                for test in data.tests if not only or name in only else ():
+                    self._row(data, test, name, system)
+
+    def _row(self, data: Data, test: str, name: str, system: System) -> None:
+        settings = {"training.checks": self.checks, "training.checkpoint_minutes": _CHECKPOINT_MINUTES}
+        settings |= {**system.settings, **parse_overrides(self.arguments.set)}
+        terms = {
+            "recipe": system.recipe,
+            "settings": settings,
+            "minutes": self.arguments.minutes,
+            "dialogues": [len(data.train), len(data.tests[test])],
+            "examples": self.arguments.examples,
+            "bertscore": self.judges and self.judges.bertscore_model,
+        }
+        if (done := self.result(test, name)) is None:
+            note(f"{name} on {test}")
+            scores = self._scored(self._trained(name, data, system.recipe, settings), data.tests[test])
+            result = {"terms": terms, "file": data.file, "stand_in": system.stand_in, **scores}
+            with replacing(self._path(test, name)) as scratch:
+                scratch.write_text(json.dumps(result, separators=(",", ":")) + "\n", encoding="utf-8")
+        elif done["terms"] != terms:
+            raise RejoinderError(
+                f"{self._path(test, name)} had other settings or data. Give another --results."
+            )
 
     def result(self, test: str, name: str) -> Result | None:
         path = self._path(test, name)
@@ -116,7 +141,7 @@ class Experiment:
 
     def _scored(self, folder: Path, dialogues: Sequence[Dialogue]) -> Result:
         options = {"protocol": self.paper, "only_replied": True, "hits": False, "judges": self.judges}
-        evaluation = rejoinder.evaluate(folder, dialogues, limit=self.arguments.limit, **options)
+        evaluation = rejoinder.evaluate(folder, dialogues, examples=self.arguments.examples, **options)
         [row], info = evaluation.models, read_info(folder)
         record = info.training
         wanted = ("perplexity", "bleu", "rouge", "distinct", "bertscore", "word_perplexity")

@@ -10,8 +10,9 @@ from running import Experiment, Result
 
 LEGEND = (
     "Brackets are 95% intervals, and *italics* the paper's figures. Δ is the paired difference from the row "
-    "that is named, in bold where its interval excludes 0. A row has settled at the first validation whose "
-    "perplexity is within 5% of its best, and is level at the first that is as low as the named row's best."
+    "that is named, in bold where its interval excludes 0. Under the steps trained, a row whose last "
+    "validation was not its best has settled at the first within 5% of that best. It is level at the first "
+    "whose perplexity is as low as the named row's best."
 )
 _SETTLED = 1.05
 TITLES = {"perplexity": "Perplexity", "bertscore": "BERTScore"} | {
@@ -31,7 +32,7 @@ def _table(experiment: Experiment, table: dict[str, Any]) -> Iterator[str]:
     metrics = table["metrics"]
     results = {name: experiment.result(table["test"], name) for name in table["rows"]}
     yield f"### {table['title']}\n"
-    if runs := {f"{r['replies']:,} replies; {r['machine']}." for r in results.values() if r}:
+    if runs := {_conditions(result) for result in results.values() if result}:
         yield " ".join(["The rows were not run alike:"] * (len(runs) > 1) + sorted(runs)) + "\n"
     yield _line(["System", *map(TITLES.get, metrics), "Steps"])
     yield _line(["---"] * (len(metrics) + 2))
@@ -43,6 +44,14 @@ def _table(experiment: Experiment, table: dict[str, Any]) -> Iterator[str]:
         epochs = table.get("epochs", {}).get(name)
         steps = [*_steps(result, theirs), epochs and f"*{epochs} epochs*"]
         yield _line(["<br>".join(filter(None, parts)) for parts in (title, *cells, steps)])
+
+
+def _conditions(result: Result) -> str:
+    judge = "".join(f" BERTScore by {name}." for name in result["judges"].values())
+    return (
+        f"Trained on `{result['file']}`, of {result['terms']['dialogues'][0]:,} dialogues, on "
+        f"{result['machine']}. {result['replies']:,} replies.{judge}"
+    )
 
 
 def _cell(ours: Result | None, theirs: Result | None, metric: str, published: float) -> list[str]:
@@ -63,8 +72,8 @@ def convergence(curve: list[list[float]], rival: list[list[float]] | None) -> It
     if len(curve) < 3:
         return
     best = min(perplexity for _, perplexity in curve)
-    settled = [step for step, perplexity in curve[:-1] if perplexity <= _SETTLED * best]
-    yield f"settled at {settled[0]}" if settled else "not settled"
+    settled = next(step for step, perplexity in curve if perplexity <= _SETTLED * best)
+    yield "still improving" if curve[-1][1] == best else f"settled at {settled}"
     if rival:
         target = min(perplexity for _, perplexity in rival)
         level = [step for step, perplexity in curve if perplexity <= target]

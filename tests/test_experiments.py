@@ -31,20 +31,24 @@ def test_every_published_row_has_a_system_with_a_valid_recipe(module):
 def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_path, monkeypatch):
     running, settings = module("running"), tiny.settings("bert", training__epochs=1, training__clean=False)
     systems = {name: running.System(name, settings, "a tiny BERT") for name in ("cdial-gpt", "kat")}
-    data = running.Data("talks", dialogues(10, CHINESE), {"dailydialog": dialogues(3, CHINESE)})
+    data = running.Data(
+        "talks", "talks.jsonl", dialogues(10, CHINESE), {"dailydialog": dialogues(3, CHINESE)}
+    )
 
     def run(*options):
         folders = ["--results", str(tmp_path / "results"), "--models", str(tmp_path / "models")]
         experiment = running.Experiment("kat", running.parser("").parse_args([*folders, *options]), 3)
-        experiment.run(data, systems)
+        experiment.run([(data, systems)])
         return experiment
 
     assert run("--only", "kat").result("dailydialog", "cdial-gpt") is None
     experiment = run()
     monkeypatch.setattr(rejoinder, "evaluate", lambda *_, **__: pytest.fail("A finished row ran again."))
     run()
-    with pytest.raises(SystemExit, match="other settings"):
-        run("--limit", "2")
+    with pytest.raises(rejoinder.RejoinderError, match="other settings"):
+        run("--examples", "2")
+    with pytest.raises(rejoinder.RejoinderError, match="Did you mean 'kat'"):
+        run("--only", "kats")
 
     lines = module("tables").write_tables(experiment).read_text(encoding="utf-8").splitlines()
     row = next(line for line in lines if line.startswith("| `kat`"))
@@ -52,6 +56,7 @@ def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_p
         experiment.result("dailydialog", n)["figures"]["bleu1"]["value"] for n in ("kat", "cdial-gpt")
     )
     assert all(part in row for part in ("a tiny BERT", f"{ours:.2f} [", f"Δ {ours - theirs:+.2f}", "*28.78*"))
+    assert any(line.startswith("Trained on `talks.jsonl`, of 10 dialogues") for line in lines)
     assert "not run" in next(line for line in lines if line.startswith("| `transformer-ed`"))
 
 
@@ -67,7 +72,8 @@ def test_no_row_profits_from_what_another_has_labelled(module, tmp_path, monkeyp
     usual = cache_folder()
     arguments = running.parser("").parse_args(["--results", str(tmp_path), "--models", str(tmp_path)])
     systems = {name: running.System(name) for name in ("comif", "comif-no-topic")}
-    running.Experiment("comif", arguments, 1).run(running.Data("spc", dialogues(2), {"spc": []}), systems)
+    data = running.Data("spc", "train.csv", dialogues(2), {"spc": []})
+    running.Experiment("comif", arguments, 1).run([(data, systems)])
     assert (found, cache_folder()) == ([[], []], usual)
 
 
@@ -75,8 +81,8 @@ def test_no_row_profits_from_what_another_has_labelled(module, tmp_path, monkeyp
     ("curve", "rival", "verdict"),
     [
         ([9, 5.2, 5, 5.1], [9, 5.1, 6], ["settled at 1", "level at 2"]),
-        ([9, 7, 5], [9, 4], ["not settled", "never level"]),
-        ([9, 7, 5], [], ["not settled"]),
+        ([9, 7, 5], [9, 4], ["still improving", "never level"]),
+        ([9, 7, 5], [], ["still improving"]),
         ([9, 5], [9, 6], []),
     ],
 )
