@@ -1,4 +1,4 @@
-"""Every comparison of speed, one after another, in about forty minutes. Leave the machine idle meanwhile."""
+"""Every comparison of speed, one after another, in about half an hour. Leave the machine idle meanwhile."""
 
 import argparse
 import subprocess
@@ -14,10 +14,10 @@ def main() -> None:
     given = {
         "replying": [valid],
         "interfaces": [valid],
-        "serving": [],
+        "serving": ["--requests", "300"],
         "labeling": [valid],
         "throughput": [train],
-        "learning": [train, valid],
+        "learning": [train, valid, "--ratios", "1.5"],
     }
     for name, arguments in given.items():
         print(f"\n{name}.py", flush=True)
