@@ -1,7 +1,8 @@
 """How often a model answers a question that its persona answers. A right reply holds one of the listed words.
 
 Each persona's questions are asked in turn in one chat, so later ones follow the model's own replies. Each
-yes-or-no question opens a chat of its own, and a reply denies it if its first sentence holds a negation.
+yes-or-no question opens a chat of its own; the first sentence is wrong if it says yes to a false one, or
+holds a negation of a true one.
 """
 
 import argparse
@@ -16,7 +17,10 @@ from rejoinder.dialogue.text import sentences
 
 DATA = Path(__file__).with_name("data")
 CARDS = Path(__file__).parents[1] / "examples" / "cards"
-NEGATION = re.compile(r"\b(?:no|nope|not|never|cannot)\b|n't\b", re.IGNORECASE)
+WRONG = {
+    "false": re.compile(r"\b(?:yes|yeah|yep|sure|of course|indeed)\b|^I (?:do|am|can|was|have)[,.!]", re.I),
+    "true": re.compile(r"\b(?:no|nope|not|never|cannot)\b|n't\b", re.I),
+}
 SMALL_TALK = [
     "How are you today?",
     "I went for a walk.",
@@ -40,15 +44,15 @@ def ask(model: rejoinder.Model, cases: list[dict], turns_before: int, show: bool
     return share(hits)
 
 
-def denials(model: rejoinder.Model, cases: list[dict], kind: str, show: bool) -> str:
+def suggest(model: rejoinder.Model, cases: list[dict], kind: str, show: bool) -> str:
     asked = [(case["persona"], question) for case in cases for question in case[kind]]
-    denied = []
+    wrong = []
     for seed, (persona, question) in enumerate(asked):
         text = model.chat(persona, seed=seed).reply(question).text
-        denied.append(any(map(NEGATION.search, sentences(text)[:1])))
+        wrong.append(any(map(WRONG[kind].search, sentences(text)[:1])))
         if show:
-            print("  ", "denied" if denied[-1] else "agreed", question, "->", text)
-    return share(denied)
+            print("  ", "WRONG" if wrong[-1] else "right", question, "->", text)
+    return share(wrong)
 
 
 def main() -> None:
@@ -69,9 +73,10 @@ def main() -> None:
         ("40 facts, after 100 turns", long, 100),
     ):
         print(f"{title}: {ask(model, cases, turns_before, arguments.show)}", flush=True)
-    for kind in ("false", "true"):
-        found = denials(model, lines("persona-questions.jsonl"), kind, arguments.show)
-        print(f"Denied, of {kind} suggestions: {found}", flush=True)
+    for kind, title in (("false", "Agreed to what is false"), ("true", "Denied what is true")):
+        print(
+            f"{title}: {suggest(model, lines('persona-questions.jsonl'), kind, arguments.show)}", flush=True
+        )
 
 
 if __name__ == "__main__":

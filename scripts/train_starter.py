@@ -4,28 +4,30 @@
 
 The corpora give fluency and the habit of using a persona. They are nearly all cheerful small talk in the
 first person, so the model-written dialogues in `starter/` bring the emotions and the other kinds of persona.
-A second, shorter pass over `starter/answering.jsonl` teaches it to answer the last turn before it follows
-a direction; some of the first pass's dialogues are mixed in, so that undirected replies stay plain.
+Two shorter passes follow, with some earlier dialogues mixed in. `starter/README.md` says what they teach.
 """
 
 import argparse
 import random
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import rejoinder
 from rejoinder import Dialogue, Persona
-from rejoinder.info import STARTER
+from rejoinder.info import INFO_FILE, STARTER
 from rejoinder.model.storage import copy_weights, load_network, save_model
 from rejoinder.phrases import Phrases
 from rejoinder.training.data import count_phrases
 
 WRITTEN = Path(__file__).with_name("starter")
-ANSWERING = WRITTEN / "answering.jsonl"
+LATER = [WRITTEN / "answering.jsonl", WRITTEN / "leading.jsonl"]
+LAST = WRITTEN / "facts-first.jsonl"
 FIRST = {"epochs": 1, "plan_share": 0.8, "learning_rate": 1.2e-3, "shortlist": 0}
-SECOND = {"epochs": 1, "plan_share": 1.0, "learning_rate": 7e-4, "shortlist": 4096}
+SECOND = {"epochs": 1, "plan_share": 1.0, "learning_rate": 7e-4, "shortlist": 4096, "checks": 1}
+THIRD = SECOND | {"plan_share": 0.05}
+# The starter follows a plan more readily than the models that are trained from it.
+DECODING = {"strength": 2.5}
 HELD_OUT = 24
 # Late turns of the corpora are mostly farewells, and cost more attention.
 CORPUS_TURNS = 14
@@ -53,7 +55,7 @@ def main() -> None:
     parser.add_argument("spc")
     parser.add_argument("personachat")
     parser.add_argument("--output", type=Path, default=STARTER)
-    parser.add_argument("--first", type=Path, help="a model that has had the first pass, to skip that")
+    parser.add_argument("--passes", type=Path, help="keep each pass's model here, and skip those that exist")
     arguments = parser.parse_args()
     rng = random.Random(0)
 
@@ -61,25 +63,36 @@ def main() -> None:
         chosen = rng.sample(rejoinder.read(path).dialogues, count)
         return [replace(d, messages=d.messages[:CORPUS_TURNS]) for d in chosen]
 
-    paths = sorted(set(WRITTEN.glob("*.jsonl")) - {ANSWERING})
+    paths = sorted(set(WRITTEN.glob("*.jsonl")) - {*LATER, LAST})
     written = [d for path in paths for d in rejoinder.read(path).dialogues]
     rng.shuffle(written)
     valid, written = written[:HELD_OUT], written[HELD_OUT:]
     spc, personachat = some(arguments.spc, 240), list(map(one_sided, some(arguments.personachat, 30)))
-    answering = rejoinder.read(ANSWERING).dialogues
-    rng.shuffle(answering)
+    later = [d for path in LATER for d in rejoinder.read(path).dialogues]
+    rng.shuffle(later)
 
+    last = rejoinder.read(LAST).dialogues
+    rng.shuffle(last)
+    held, later, last_held, last = later[: HELD_OUT // 2], later[HELD_OUT // 2 :], last[:4], last[4:]
+    ranged = [d for d in later if any(m.directed for m in d.messages)]
+    passes = {
+        "first": ([*spc, *personachat, *written], valid, FIRST),
+        "second": ([*later, *spc[:20], *written[:40]], held, SECOND),
+        "third": ([*last, *ranged[:70], *written[40:55]], last_held, THIRD),
+    }
     with TemporaryDirectory() as scratch:
-        first, second = arguments.first or Path(scratch, "first"), Path(scratch, "second")
-        # The one epoch ends each run: the time limit only lifts the recipe's own.
-        fit = partial(rejoinder.fit, minutes=600)
-        if not arguments.first:
-            fit([*spc, *personachat, *written], first, valid=valid, settings={"training": FIRST}, bare=True)
-        again = [*answering[HELD_OUT // 2 :], *spc[:30], *written[:60]]
-        fit(again, second, valid=answering[: HELD_OUT // 2], settings={"training": SECOND}, parent=first)
+        parent = None
+        for name, (data, checked, training) in passes.items():
+            folder = Path(arguments.passes or scratch, name)
+            # The one epoch ends each run: the time limit only lifts the recipe's own.
+            settings = {"training": training, "decoding": DECODING}
+            options = {"valid": checked, "settings": settings, "minutes": 600}
+            if not (folder / INFO_FILE).exists():
+                rejoinder.fit(data, folder, parent=parent, bare=not parent, **options)
+            parent = folder
 
-        info, network = load_network(second)
-        everything = [*spc, *personachat, *written, *answering]
+        info, network = load_network(folder)
+        everything = [*spc, *personachat, *written, *later, *last]
         phrases = count_phrases(everything, network.layout.vocabulary, Phrases())
         save_model(arguments.output, info, {n: w.half() for n, w in copy_weights(network).items()}, phrases)
 

@@ -72,7 +72,8 @@ def test_the_packaged_starter_is_small_and_fits_the_default_recipe():
     recipe, own = load_recipe("default"), read_info(STARTER).recipe
     assert sum(path.stat().st_size for path in STARTER.iterdir()) <= 15_000_000
     assert continuing.resolved(recipe, bare=False)[1] == STARTER
-    assert (own.factors, own.graph, own.decoding) == (recipe.factors, recipe.graph, recipe.decoding)
+    assert (own.factors, own.graph) == (recipe.factors, recipe.graph)
+    assert own.decoding == recipe.decoding.but(strength=2.5)
 
 
 def test_a_run_continues_from_a_named_model_with_its_recipe(tiny, tmp_path):
