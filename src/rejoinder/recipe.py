@@ -136,7 +136,7 @@ class TrainingSettings(Settings):
     clean: bool = False
     plan_share: float = Field(default=0, ge=0, le=1)
     starter: bool = False
-    starter_rate: float = Field(default=0.5, gt=0)
+    starter_rate: float = Field(default=0.25, gt=0)
     precision: Literal["auto", "float32", "bfloat16"] = "auto"
     shortlist: int = Field(default=0, ge=0)
     shard: bool = False
