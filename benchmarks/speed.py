@@ -1,4 +1,4 @@
-"""Every comparison of speed, one after another, in about half an hour. Leave the machine idle meanwhile."""
+"""Every comparison of speed, one after another. Leave the machine idle meanwhile."""
 
 import argparse
 import subprocess

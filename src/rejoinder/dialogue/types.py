@@ -61,7 +61,7 @@ class Message:
 
     `labels` maps a kind ("emotion", "topic", "keywords", "act", ...) to its values. An empty list
     means "labelled, and none apply"; a missing kind means "not labelled". `candidates` are wrong
-    replies to rank this one against. A turn that is not `learnt` is only ever history. Its
+    replies to rank this one against. A turn that is not `learnt` is only ever history. A turn's
     `directed` versions are never history, and are learnt only under their plans.
     """
 
