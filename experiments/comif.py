@@ -39,7 +39,7 @@ def main() -> None:
     rows = systems(arguments.llama, arguments.commonsense, paper_history=not arguments.minutes)
     given = {name: getattr(arguments, name) for name in ("spc", "personachat")}
     experiment.run([(read(name, *files), rows) for name, files in given.items() if files])
-    print(write_tables(experiment))
+    print(write_tables(experiment, rows))
 
 
 if __name__ == "__main__":

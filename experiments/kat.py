@@ -63,7 +63,7 @@ def main() -> None:
         jobs.append((replace(data, tests=tests), changed(rows, ON_STC, own)))
     experiment = Experiment("kat", arguments, CHECKS)
     experiment.run(jobs)
-    print(write_tables(experiment))
+    print(write_tables(experiment, rows))
 
 
 if __name__ == "__main__":

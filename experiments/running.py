@@ -151,6 +151,7 @@ class Experiment:
             "machine": machine(info.recipe.training.precision),
             "seconds": record.seconds,
             "steps": record.steps,
+            "learnt": record.replies,
             "curve": [[point.step, round(point.perplexity, 3)] for point in record.curve if point.perplexity],
             "figures": {
                 key: {

@@ -1,7 +1,7 @@
 """A paper's tables in Markdown: each measured figure with its interval, and the published one under it."""
 
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from running import Experiment, Result
 
 LEGEND = (
     "Brackets are 95% intervals, and *italics* the paper's figures. Δ is the paired difference from the row "
-    "that is named, in bold where its interval excludes 0. Under the steps trained, a row whose last "
-    "validation was not its best has settled at the first within 5% of that best. It is level at the first "
-    "whose perplexity is as low as the named row's best."
+    "that is named, in bold where its interval excludes 0. A row whose last two validations brought no gain "
+    "has settled at the first step that was within 5% of its best. It is level at the first whose perplexity "
+    "was as low as the named row's best."
 )
 _SETTLED = 1.05
 TITLES = {"perplexity": "Perplexity", "bertscore": "BERTScore"} | {
@@ -20,27 +20,31 @@ TITLES = {"perplexity": "Perplexity", "bertscore": "BERTScore"} | {
 }
 
 
-def write_tables(experiment: Experiment) -> Path:
+def write_tables(experiment: Experiment, systems: Collection[str]) -> Path:
+    """A published row that is not among `systems` is left out."""
     published = tomllib.loads(Path(__file__).with_name("published.toml").read_text(encoding="utf-8"))
-    tables = ["\n".join(_table(experiment, table)) for table in published[experiment.paper]]
+    tables = ["\n".join(_table(experiment, table, systems)) for table in published[experiment.paper]]
     path = experiment.folder / "tables.md"
     path.write_text("\n\n".join([LEGEND, *tables]) + "\n", encoding="utf-8")
     return path
 
 
-def _table(experiment: Experiment, table: dict[str, Any]) -> Iterator[str]:
-    metrics = table["metrics"]
-    results = {name: experiment.result(table["test"], name) for name in table["rows"]}
+def _table(experiment: Experiment, table: dict[str, Any], systems: Collection[str]) -> Iterator[str]:
+    # After short runs perplexity tells rows apart that the scores of replies cannot.
+    metrics = dict.fromkeys(["perplexity", *table["metrics"]])
+    results = {name: experiment.result(table["test"], name) for name in table["rows"] if name in systems}
     yield f"### {table['title']}\n"
-    if runs := {_conditions(result) for result in results.values() if result}:
-        yield " ".join(["The rows were not run alike:"] * (len(runs) > 1) + sorted(runs)) + "\n"
-    yield _line(["System", *map(TITLES.get, metrics), "Steps"])
+    if not (runs := {_conditions(result) for result in results.values() if result}):
+        yield "Not run."
+        return
+    yield " ".join(["The rows were not run alike:"] * (len(runs) > 1) + sorted(runs)) + "\n"
+    yield _line(["System", *map(TITLES.get, metrics), "Trained"])
     yield _line(["---"] * (len(metrics) + 2))
-    for name, figures in table["rows"].items():
+    for name, result in results.items():
         rival = table.get("against", {}).get(name)
-        result, theirs = results[name], results.get(rival)
+        theirs, figures = results.get(rival), dict(zip(table["metrics"], table["rows"][name], strict=True))
         title = [f"`{name}`", result and result["stand_in"], result and theirs and f"Δ from `{rival}`"]
-        cells = [_cell(result, theirs, key, figure) for key, figure in zip(metrics, figures, strict=True)]
+        cells = [_cell(result, theirs, key, figures.get(key, np.nan)) for key in metrics]
         epochs = table.get("epochs", {}).get(name)
         steps = [*_steps(result, theirs), epochs and f"*{epochs} epochs*"]
         yield _line(["<br>".join(filter(None, parts)) for parts in (title, *cells, steps)])
@@ -73,7 +77,9 @@ def convergence(curve: list[list[float]], rival: list[list[float]] | None) -> It
         return
     best = min(perplexity for _, perplexity in curve)
     settled = next(step for step, perplexity in curve if perplexity <= _SETTLED * best)
-    yield "still improving" if curve[-1][1] == best else f"settled at {settled}"
+    # One validation without a gain may be noise.
+    improving = best < min(perplexity for _, perplexity in curve[:-2])
+    yield "not settled" if improving else f"settled at {settled}"
     if rival:
         target = min(perplexity for _, perplexity in rival)
         level = [step for step, perplexity in curve if perplexity <= target]
@@ -83,7 +89,8 @@ def convergence(curve: list[list[float]], rival: list[list[float]] | None) -> It
 def _steps(ours: Result | None, theirs: Result | None) -> list[str]:
     if not (ours and ours["steps"]):
         return []
-    return [str(ours["steps"]), *convergence(ours["curve"], theirs["curve"] if theirs else None)]
+    amount = [f"{ours['learnt']:,} replies", f"{ours['steps']:,} steps"]
+    return [*amount, *convergence(ours["curve"], theirs["curve"] if theirs else None)]
 
 
 def _line(cells: list[Any]) -> str:

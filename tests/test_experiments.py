@@ -50,7 +50,8 @@ def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_p
     with pytest.raises(rejoinder.RejoinderError, match="Did you mean 'kat'"):
         run("--only", "kats")
 
-    lines = module("tables").write_tables(experiment).read_text(encoding="utf-8").splitlines()
+    tables = module("tables").write_tables(experiment, [*systems, "transformer-ed"])
+    lines = tables.read_text(encoding="utf-8").splitlines()
     row = next(line for line in lines if line.startswith("| `kat`"))
     ours, theirs = (
         experiment.result("dailydialog", n)["figures"]["bleu1"]["value"] for n in ("kat", "cdial-gpt")
@@ -58,6 +59,8 @@ def test_finished_rows_are_kept_and_tabled_beside_the_papers(module, tiny, tmp_p
     assert all(part in row for part in ("a tiny BERT", f"{ours:.2f} [", f"Δ {ours - theirs:+.2f}", "*28.78*"))
     assert any(line.startswith("Trained on `talks.jsonl`, of 10 dialogues") for line in lines)
     assert "not run" in next(line for line in lines if line.startswith("| `transformer-ed`"))
+    assert not any(line.startswith("| `cdial-gpt2`") for line in lines)
+    assert lines[-1] == "Not run."
 
 
 def test_no_row_profits_from_what_another_has_labelled(module, tmp_path, monkeypatch):
@@ -80,9 +83,9 @@ def test_no_row_profits_from_what_another_has_labelled(module, tmp_path, monkeyp
 @pytest.mark.parametrize(
     ("curve", "rival", "verdict"),
     [
-        ([9, 5.2, 5, 5.1], [9, 5.1, 6], ["settled at 1", "level at 2"]),
-        ([9, 7, 5], [9, 4], ["still improving", "never level"]),
-        ([9, 7, 5], [], ["still improving"]),
+        ([9, 5.2, 5, 5.1, 5], [9, 5.1, 6], ["settled at 1", "level at 2"]),
+        ([9, 7, 5], [9, 4], ["not settled", "never level"]),
+        ([9, 7, 5, 5.1], [], ["not settled"]),
         ([9, 5], [9, 6], []),
     ],
 )
