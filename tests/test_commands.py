@@ -45,6 +45,14 @@ def test_recipes_are_listed():
     )
 
 
+@pytest.mark.parametrize("runtime", ["onnx", "torch"])
+def test_a_model_is_named_as_the_user_named_it(work, tmp_path, monkeypatch, runtime):
+    (tmp_path / "latest").symlink_to(work / "model")
+    assert rejoinder.load(tmp_path / "latest", runtime).name == "latest"
+    monkeypatch.chdir(work / "model")
+    assert rejoinder.load(".", runtime).name == "model"
+
+
 def test_chat_says_what_the_api_says(work):
     printed = run(
         "chat",

@@ -31,7 +31,7 @@ def load(folder: str | Path | None = None, runtime: str | None = None) -> Model:
         raise RejoinderError(f"There is no runtime {runtime!r}. Choose from: {', '.join(RUNTIMES)}.")
     if not (setting := os.environ.get("REJOINDER_THREADS") or "0").isdecimal():
         raise RejoinderError(f"REJOINDER_THREADS is {setting!r}. Give a number, or unset it.")
-    name, threads = folder.resolve().name, int(setting)
+    name, threads = _name(folder), int(setting)
     if is_exported(folder):
         if runtime == "torch":
             raise RejoinderError(f"{folder} is an exported model, which runs on ONNX Runtime alone.")
@@ -92,11 +92,16 @@ def is_exported(folder: Path) -> bool:
     return (folder / RUNTIME_FILE).exists() and not (folder / WEIGHTS_FILE).exists()
 
 
+def _name(folder: Path) -> str:
+    """A link keeps its own name, which is the one that an API client asks for."""
+    return os.path.basename(os.path.abspath(folder))
+
+
 def _on_onnx(folder: Path, graphs: Path, threads: int) -> Model:
     from rejoinder.decoding.onnx_runtime import OnnxRuntime
 
     runtime = OnnxRuntime(info := read_info(graphs), graphs, threads)
-    return Model(folder.resolve().name, info, runtime.layout, runtime, Phrases.load(folder))
+    return Model(_name(folder), info, runtime.layout, runtime, Phrases.load(folder))
 
 
 def _build_folder(folder: Path) -> Path:

@@ -81,7 +81,7 @@ def trained(tiny, tmp_path_factory):
         text=True,
         timeout=300,
     )
-    assert done.returncode == 0, done.stderr[-6000:]
+    assert done.returncode == 0 and "in 2 processes" in done.stderr, done.stderr[-6000:]
     return root
 
 

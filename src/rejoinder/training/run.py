@@ -83,10 +83,12 @@ def run(job: Job) -> None:
         return
     origin = "the starter model" if job.parent == STARTER else job.parent or recipe.backbone.name
     size = sum(parameter.numel() for parameter in network.trained_parameters().values())
+    processes = Team().size
     note(
         f"Training {recipe.name} on {origin}: "
         f"{size / 1e6:.1f}M weights learn from "
         f"{len(dialogues):,} dialogues, and {len(valid):,} validate"
+        + (f", in {processes} processes" if processes > 1 else "")
         + (f", for {minutes:g} minutes at most." if minutes else ".")
     )
     inherited = Phrases.load(job.parent) if job.parent else Phrases()
