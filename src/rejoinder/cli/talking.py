@@ -5,7 +5,7 @@ import sys
 from dataclasses import asdict
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -45,6 +45,11 @@ _DEMO_CHATS = {
         "Do you have a family?",
         "I lost my job today and I feel awful.",
     ],
+}
+_DEMO_DIRECTIONS: dict[str, dict[str, Any]] = {
+    "/emotion annoyance": {"emotion": "annoyance"},
+    "/topic snow": {"topic": "snow"},
+    "/explain": {"explain": True},
 }
 
 
@@ -169,23 +174,23 @@ def demo(
     ] = 28,
     overwrite: Overwrite = False,
 ) -> None:
-    """Train on the bundled sample, show some replies, then chat if there is a terminal."""
+    """Train on the bundled sample, show plain, directed and explained replies, then chat."""
     from rejoinder.api import train
     from rejoinder.cli.terminal import answer, converse
 
     with TemporaryDirectory() as scratch:
-        # The sample has no one voice to learn, and at the usual rate it teaches reciting the persona.
-        gently = {"training.starter_rate": 0.2}
-        model = train(
-            _SAMPLE, output or Path(scratch, "demo"), steps=steps, settings=gently, overwrite=overwrite
-        )
+        model = train(_SAMPLE, output or Path(scratch, "demo"), steps=steps, overwrite=overwrite)
     for persona, lines in _DEMO_CHATS.items():
         print(f"\nPersona: {persona}")
         conversation = model.chat(persona, temperature=0)
         for line in lines:
             print(f"You: {line}")
             answer(conversation, line)
+    persona, lines = next(iter(_DEMO_CHATS.items()))
+    print(f"\nPersona: {persona}")
+    for command, options in _DEMO_DIRECTIONS.items():
+        print(f"You, after {command}: {lines[1]}")
+        answer(model.chat(persona, temperature=0, **options), lines[1])
     if sys.stdin.isatty() and sys.stdout.isatty():
-        persona = next(iter(_DEMO_CHATS))
         print(f"\nYour turn. Persona: {persona}")
         converse(model.chat(persona))
