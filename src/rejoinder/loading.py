@@ -94,7 +94,7 @@ def is_exported(folder: Path) -> bool:
 
 def _name(folder: Path) -> str:
     """A link keeps its own name, which is the one that an API client asks for."""
-    return os.path.basename(os.path.abspath(folder))
+    return (folder if folder.is_symlink() else folder.resolve()).name
 
 
 def _on_onnx(folder: Path, graphs: Path, threads: int) -> Model:
